@@ -1,0 +1,1 @@
+"""Model families. Each owns how a pair is laid out, masked, scored and decoded."""

@@ -1,0 +1,56 @@
+"""What every architecture offers to training and prediction."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from torch import Tensor, nn
+
+from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.objectives.objective import Pair
+from lightning_modules.vocabulary import Tokens
+
+
+class Batch(Protocol):
+    """A named tuple of tensors in an architecture's own layout."""
+
+    @property
+    def labels_N(self) -> Tensor:
+        """Each example's targets and end token, one example after another."""
+
+
+class Decoding(Protocol):
+    """Outputs under way, one for each row."""
+
+    logits_BV: Tensor
+    """Scores of each row's next token."""
+
+    def advance(self, tokens_B: Tensor) -> None:
+        """Append one token to each row."""
+
+    def keep(self, rows: Tensor) -> None:
+        """Carry on with these rows only, in this order."""
+
+
+class Architecture(nn.Module, ABC):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.config = config
+
+    @abstractmethod
+    def collate(self, pairs: Sequence[Pair], pack: bool = True) -> Batch:
+        """Lay the pairs out, on the CPU. Packing changes the speed, not the result."""
+
+    @abstractmethod
+    def forward(self, batch: Any) -> Tensor:
+        """Logits for `batch.labels_N`, and for no other position."""
+
+    @abstractmethod
+    def start_decoding(self, inputs: Sequence[Tokens]) -> Decoding: ...
+
+    def loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The loss to minimise, and the plain negative log-likelihood. Both are sums over target tokens."""
+        logits_NV = self(batch).float()
+        log_normaliser_N = logits_NV.logsumexp(-1)
+        nll = (log_normaliser_N - logits_NV.gather(1, batch.labels_N[:, None])[:, 0]).sum()
+        return nll + self.config.z_loss * log_normaliser_N.square().sum(), nll.detach()

@@ -1,0 +1,60 @@
+"""T5's baseline: a fully visible encoder, and a causal decoder that attends to it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from lightning_modules.architectures.architecture import Architecture, Decoding
+from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.objectives.objective import Pair
+from lightning_modules.transformer.cached_decoding import CachedDecoding
+from lightning_modules.transformer.embedding import TokenEmbedding
+from lightning_modules.transformer.layout import Layout, flatten, lay_out, shifted_right
+from lightning_modules.transformer.stack import Memory, Stack
+from lightning_modules.vocabulary import PAD, Tokens, with_eos
+
+
+class EncoderDecoderBatch(NamedTuple):
+    source_M: Tensor
+    source_layout: Layout
+    fed_N: Tensor
+    target_layout: Layout
+    labels_N: Tensor
+
+
+class EncoderDecoder(Architecture):
+    def __init__(self, config: ModelConfig, embedding_rows: int) -> None:
+        super().__init__(config)
+        self.embedding = TokenEmbedding(config, embedding_rows)
+        self.encoder = Stack(config, config.encoder_depth, two_way=True)
+        self.decoder = Stack(config, config.decoder_depth, two_way=False, cross_attention=True)
+        if config.share_stacks:
+            self.encoder.share_weights_of(self.decoder)
+
+    def collate(self, pairs: Sequence[Pair], pack: bool = True) -> EncoderDecoderBatch:
+        sources = [with_eos(pair.inputs) for pair in pairs]
+        targets = [with_eos(pair.targets) for pair in pairs]
+        source_layout, target_layout = lay_out(sources, targets, pack=pack)
+        fed_N = flatten([shifted_right(target) for target in targets])
+        return EncoderDecoderBatch(flatten(sources), source_layout, fed_N, target_layout, flatten(targets))
+
+    def forward(self, batch: EncoderDecoderBatch) -> Tensor:
+        layout = batch.target_layout
+        memory = self._encode(batch.source_M, batch.source_layout, readers=layout)
+        hidden_ND = self.decoder(self.embedding(batch.fed_N), layout, layout.causal(), memory)
+        return self.embedding.logits(hidden_ND)
+
+    def start_decoding(self, inputs: Sequence[Tokens]) -> Decoding:
+        device = self.embedding.table.weight.device
+        sources = [with_eos(tokens) for tokens in inputs]
+        (source_layout,) = lay_out(sources, pack=False)
+        layout = Layout.one_token_rows(len(inputs), device)
+        memory = self._encode(flatten(sources).to(device), source_layout.to(device), readers=layout)
+        start_B = torch.full((len(inputs),), PAD, device=device)
+        return CachedDecoding(self.embedding, self.decoder, start_B, layout, layout.causal(), memory)
+
+    def _encode(self, source_M: Tensor, layout: Layout, readers: Layout) -> Memory:
+        hidden_MD = self.encoder(self.embedding(source_M), layout, layout.same_example(layout))
+        return self.decoder.remember(hidden_MD, layout, readers.same_example(layout))

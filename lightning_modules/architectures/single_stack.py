@@ -1,0 +1,85 @@
+"""One stack that reads the inputs and goes on with the targets.
+
+    fed     0  a  b  EOS  x  y
+    label            x    y  EOS
+    prefix  1  1  1  1    0  0
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from lightning_modules.architectures.architecture import Architecture, Decoding
+from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.objectives.objective import Pair
+from lightning_modules.transformer.cached_decoding import CachedDecoding
+from lightning_modules.transformer.embedding import TokenEmbedding
+from lightning_modules.transformer.layout import Layout, flatten, lay_out
+from lightning_modules.transformer.stack import Stack
+from lightning_modules.vocabulary import EOS, PAD, Tokens, with_eos
+
+
+class SingleStackBatch(NamedTuple):
+    fed_M: Tensor
+    layout: Layout
+    in_prefix_M: Tensor
+    predicting_N: Tensor
+    """The positions that bear loss."""
+    labels_N: Tensor
+
+
+class DecoderOnly(Architecture):
+    """Causal throughout."""
+
+    sees_whole_prefix: ClassVar[bool] = False
+
+    def __init__(self, config: ModelConfig, embedding_rows: int) -> None:
+        super().__init__(config)
+        self.embedding = TokenEmbedding(config, embedding_rows)
+        self.decoder = Stack(config, config.decoder_depth, two_way=self.sees_whole_prefix)
+
+    def collate(self, pairs: Sequence[Pair], pack: bool = True) -> SingleStackBatch:
+        prefixes = [_prefix(pair.inputs) for pair in pairs]
+        fed = [np.concatenate([prefix, pair.targets]) for prefix, pair in zip(prefixes, pairs, strict=True)]
+        past_prefix_M = flatten(
+            [np.arange(len(tokens)) - len(prefix) for prefix, tokens in zip(prefixes, fed, strict=True)]
+        )
+        (layout,) = lay_out(fed, pack=pack)
+        return SingleStackBatch(
+            fed_M=flatten(fed),
+            layout=layout,
+            in_prefix_M=past_prefix_M < 0,
+            predicting_N=(past_prefix_M >= -1).nonzero()[:, 0],
+            labels_N=flatten([with_eos(pair.targets) for pair in pairs]),
+        )
+
+    def forward(self, batch: SingleStackBatch) -> Tensor:
+        visible_RLL = self._visible(batch.layout, batch.in_prefix_M)
+        hidden_MD = self.decoder(self.embedding(batch.fed_M), batch.layout, visible_RLL)
+        return self.embedding.logits(hidden_MD.index_select(0, batch.predicting_N))
+
+    def start_decoding(self, inputs: Sequence[Tokens]) -> Decoding:
+        device = self.embedding.table.weight.device
+        prefixes = [_prefix(tokens) for tokens in inputs]
+        fed_M = flatten(prefixes).to(device)
+        layout = lay_out(prefixes, pack=False)[0].to(device)
+        visible_RLL = self._visible(layout, in_prefix_M=fed_M.new_ones(len(fed_M)).bool())
+        return CachedDecoding(self.embedding, self.decoder, fed_M, layout, visible_RLL)
+
+    def _visible(self, layout: Layout, in_prefix_M: Tensor) -> Tensor:
+        if not self.sees_whole_prefix:
+            return layout.causal()
+        return layout.causal() | (layout.same_example(layout) & layout.to_rows(in_prefix_M)[:, None, :])
+
+
+class PrefixLanguageModel(DecoderOnly):
+    """The prefix is fully visible, and positions are bucketed both ways, as in the paper's code."""
+
+    sees_whole_prefix: ClassVar[bool] = True
+
+
+def _prefix(inputs: Tokens) -> Tokens:
+    """With no inputs, as in plain language modelling, there is no end of inputs to mark."""
+    return np.concatenate([[PAD], inputs, [EOS]]) if len(inputs) else np.array([PAD])

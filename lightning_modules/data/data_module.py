@@ -1,0 +1,61 @@
+"""Divides each step's global batch among devices and accumulation steps."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from pytorch_lightning import LightningDataModule, Trainer
+
+from lightning_modules.architectures.architecture import Architecture, Batch
+from lightning_modules.data.mixture import Mixture
+from lightning_modules.data.sources import Source
+from lightning_modules.seeding import Stream, torch_seed
+
+
+class MicroBatch(NamedTuple):
+    batch: Batch
+    step: int
+    weight: float
+    """Turns this part's summed loss into its share of the mean over all target tokens of the step."""
+    dropout_seed: int
+
+
+class Seq2SeqData(LightningDataModule):
+    """`batch_size` is global: the Trainer's devices and `accumulate_grad_batches` only divide it.
+
+    The data has no end, so give the Trainer `max_steps`. `first_step` is for a caller that restores weights itself;
+    the Trainer's own `ckpt_path` needs nothing.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        batch_size: int,
+        *,
+        weights: Sequence[float] | None = None,
+        seed: int = 0,
+        first_step: int = 0,
+    ) -> None:
+        super().__init__()
+        self._mixture = Mixture(sources, weights or [1.0] * len(sources), seed)
+        self._batch_size, self._seed, self._first_step = batch_size, seed, first_step
+
+    def train_dataloader(self) -> Iterator[MicroBatch]:
+        trainer = cast(Trainer, self.trainer)
+        model = cast(Architecture, cast(Any, trainer.lightning_module).model)
+        accumulation = trainer.accumulate_grad_batches
+        parts = np.array_split(np.arange(self._batch_size), trainer.world_size * accumulation)
+        step = self._first_step + trainer.global_step
+        while True:
+            draws = self._mixture.draws(step, self._batch_size)
+            target_tokens = sum(len(pair.targets) + 1 for draw in draws for pair in draw)
+            for part in range(trainer.global_rank, len(parts), trainer.world_size):
+                pairs = [pair for draw in parts[part] for pair in draws[draw]]
+                # A rank with nothing to do must still join the others in the backward pass.
+                yield MicroBatch(
+                    batch=model.collate(pairs or draws[0]),
+                    step=step,
+                    weight=1 / target_tokens if pairs else 0.0,
+                    dropout_seed=torch_seed(self._seed, Stream.DROPOUT, step, part),
+                )
+            step += 1

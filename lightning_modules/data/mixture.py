@@ -1,0 +1,45 @@
+"""Which examples a step trains on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lightning_modules.data.sources import Source
+from lightning_modules.objectives.objective import Pair
+from lightning_modules.seeding import Stream, generator
+from lightning_modules.vocabulary import Tokens
+
+
+class Mixture:
+    """Draws from sources in proportion to their weights. Each source is read in a new order every epoch."""
+
+    def __init__(self, sources: Sequence[Source], weights: Sequence[float], seed: int) -> None:
+        if len(sources) != len(weights) or min(weights) <= 0 or not all(len(source) for source in sources):
+            raise ValueError("a mixture needs sources that are not empty, and a positive weight for each")
+        self._sources, self._seed = sources, seed
+        self._shares = np.array(weights) / sum(weights)
+        self._orders: dict[int, tuple[int, Tokens]] = {}
+
+    def draws(self, step: int, batch_size: int) -> list[list[Pair]]:
+        """The global batch of `step`, which counts from 0: `batch_size` draws, of one pair or more each."""
+        rng = generator(self._seed, Stream.NOISE, step)
+        before, after = self._apportion(step * batch_size), self._apportion((step + 1) * batch_size)
+        return [
+            source.pairs(self._index(number, draw), rng)
+            for number, source in enumerate(self._sources)
+            for draw in range(before[number], after[number])
+        ]
+
+    def _apportion(self, draws: int) -> Tokens:
+        """How many of the first `draws` each source gets. By the highest-averages method, no count ever falls."""
+        counts = np.maximum(np.floor(self._shares * draws).astype(np.int64) - 1, 0)
+        for _ in range(draws - counts.sum()):
+            counts[np.argmax(self._shares / (counts + 1))] += 1
+        return counts
+
+    def _index(self, source: int, draw: int) -> int:
+        size = len(self._sources[source])
+        epoch, position = divmod(draw, size)
+        if source not in self._orders or self._orders[source][0] != epoch:
+            self._orders[source] = epoch, generator(self._seed, Stream.ORDER, source, epoch).permutation(size)
+        return int(self._orders[source][1][position])

@@ -1,0 +1,83 @@
+"""Sources of training pairs that can be read at any index."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from lightning_modules.objectives.objective import Objective, Pair
+from lightning_modules.vocabulary import Tokens, Vocabulary
+
+
+class Source(Protocol):
+    def __len__(self) -> int: ...
+
+    def pairs(self, index: int, rng: Generator) -> list[Pair]: ...
+
+
+class Sequences(Protocol):
+    """A list of token arrays, or anything that reads like one."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """Running text, cut into windows of equal length and put through an objective.
+
+    An objective that must not cross documents gets a window's documents one by one, so that it reads the same text
+    in a step as any other objective, however short the documents are.
+    """
+
+    tokens: NDArray[Any]
+    """All documents, joined with nothing between them."""
+    document_ends: NDArray[Any]
+    objective: Objective
+    vocabulary: Vocabulary
+    input_length: int
+
+    @cached_property
+    def window(self) -> int:
+        return min(self.objective.raw_length(self.input_length), len(self.tokens))
+
+    def __len__(self) -> int:
+        return len(self.tokens) // self.window
+
+    def pairs(self, index: int, rng: Generator) -> list[Pair]:
+        start, end = index * self.window, (index + 1) * self.window
+        texts = [np.asarray(self.tokens[start:end], dtype=np.int64)]
+        if not self.objective.crosses_documents:
+            first, last = np.searchsorted(self.document_ends, [start + 1, end])
+            documents = np.split(texts[0], self.document_ends[first:last] - start)
+            # A single token can be neither cut nor shuffled.
+            texts = [document for document in documents if len(document) > 1] or texts
+        return [self.objective(text, rng, self.vocabulary) for text in texts]
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """A task's tokenized examples. The lengths include the end token; what is longer loses its tail."""
+
+    inputs: Sequences
+    targets: Sequences
+    input_length: int | None = None
+    target_length: int | None = None
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __getitem__(self, index: int) -> Pair:
+        return Pair(_cut(self.inputs[index], self.input_length), _cut(self.targets[index], self.target_length))
+
+    def pairs(self, index: int, rng: Generator) -> list[Pair]:
+        return [self[index]]
+
+
+def _cut(tokens: Sequence[int], length: int | None) -> Tokens:
+    return np.asarray(tokens if length is None else tokens[: length - 1], dtype=np.int64)

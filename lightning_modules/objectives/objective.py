@@ -1,0 +1,41 @@
+"""What every objective offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from numpy.random import Generator
+
+from lightning_modules.checks import require_share
+from lightning_modules.vocabulary import Tokens, Vocabulary
+
+
+class Pair(NamedTuple):
+    """One example. Neither side holds an end token: the architecture adds it."""
+
+    inputs: Tokens
+    targets: Tokens
+
+
+@dataclass(frozen=True)
+class Objective(ABC):
+    """Turns a stretch of text into an example. A subclass's fields are its settings."""
+
+    crosses_documents: ClassVar[bool] = True
+
+    def raw_length(self, input_length: int) -> int:
+        """How much text to read so that the inputs and their end token fit in `input_length`."""
+        return input_length - 1
+
+    @abstractmethod
+    def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair: ...
+
+
+@dataclass(frozen=True)
+class Denoising(Objective):
+    """An objective that corrupts a share of the tokens."""
+
+    rate: float = 0.15
+
+    def __post_init__(self) -> None:
+        require_share(self, "rate")

@@ -1,0 +1,49 @@
+"""Objectives that corrupt tokens one by one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from lightning_modules.objectives.objective import Denoising, Pair
+from lightning_modules.vocabulary import FIRST_PIECE, Tokens, Vocabulary
+
+RANDOM_TOKEN_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class DropTokens(Denoising):
+    """Delete tokens at random; the target is what went missing.
+
+    a b c d e  ->  a c e | b d
+    """
+
+    def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair:
+        dropped = rng.random(len(tokens)) < self.rate
+        return Pair(inputs=tokens[~dropped], targets=tokens[dropped])
+
+
+@dataclass(frozen=True)
+class MassStyle(Denoising):
+    """Mask tokens at random; the target is the original.
+
+    a b c d e  ->  a M M d e | a b c d e
+    """
+
+    def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair:
+        chosen = rng.random(len(tokens)) < self.rate
+        return Pair(inputs=np.where(chosen, vocabulary.mask, tokens), targets=tokens)
+
+
+@dataclass(frozen=True)
+class BertStyle(Denoising):
+    """Mask tokens at random, but give a tenth of them a random id; the target is the original.
+
+    a b c d e  ->  a M x d e | a b c d e
+    """
+
+    def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair:
+        chosen = rng.random(len(tokens)) < self.rate
+        swapped = rng.random(len(tokens)) < RANDOM_TOKEN_SHARE
+        noise = np.where(swapped, rng.integers(FIRST_PIECE, vocabulary.size, len(tokens)), vocabulary.mask)
+        return Pair(inputs=np.where(chosen, noise, tokens), targets=tokens)

@@ -1,0 +1,52 @@
+"""From settings to a torch optimizer."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from lightning_modules.optimizers.config import OptimizerConfig
+from lightning_modules.optimizers.muon import Muon
+from lightning_modules.transformer.attention import Attention
+from lightning_modules.transformer.positions import PositionBias
+
+# Beside Muon, AdamW's rates are these multiples of `lr`. The position bias has to travel furthest from its start.
+MUON_ADAM_RATE = 0.5
+MUON_POSITION_RATE = 5.0
+
+
+def build_optimizer(model: nn.Module, config: OptimizerConfig) -> torch.optim.Optimizer:
+    """Each group's `peak_lr` is the rate that the schedule scales."""
+    groups = _parameter_groups(model, config)
+    if config.name == "adafactor":
+        # torch's own Adafactor gives NaN with T5's epsilon when a row of the gradient is zero.
+        from transformers.optimization import Adafactor
+
+        return Adafactor(groups, lr=config.lr, relative_step=False, scale_parameter=True)
+    if config.name == "muon":
+        return Muon(groups, fused=True)
+    return torch.optim.AdamW(groups, fused=True)  # with no weight decay, this is Adam
+
+
+def _parameter_groups(model: nn.Module, config: OptimizerConfig) -> list[dict[str, Any]]:
+    modules = list(model.modules())
+    matrices = {module.weight for module in modules if isinstance(module, nn.Linear)}
+    rates = dict.fromkeys(model.parameters(), 1.0)
+    if config.name == "muon":
+        rates |= {parameter: MUON_ADAM_RATE for parameter in rates if parameter not in matrices}
+        rates |= {module.table.weight: MUON_POSITION_RATE for module in modules if isinstance(module, PositionBias)}
+        # Muon's steps ignore a matrix's size, and T5's queries are smaller than its other matrices by this factor.
+        rates |= {module.query.weight: module.query_scale for module in modules if isinstance(module, Attention)}
+    members: dict[tuple[bool, float], list[nn.Parameter]] = {}
+    for parameter, rate in rates.items():
+        members.setdefault((parameter in matrices, rate), []).append(parameter)
+    return [
+        {
+            "params": parameters,
+            "lr": config.lr * rate,
+            "peak_lr": config.lr * rate,
+            "weight_decay": config.weight_decay / rate if is_matrix else 0.0,
+            "orthogonalize": is_matrix,
+        }
+        for (is_matrix, rate), parameters in members.items()
+    ]

@@ -1,0 +1,57 @@
+"""What a trained model says: its outputs, and how likely it finds given targets."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from pytorch_lightning.utilities import move_data_to_device
+
+from lightning_modules.architectures.architecture import Architecture
+from lightning_modules.objectives.objective import Pair
+from lightning_modules.vocabulary import EOS, Tokens
+
+
+class Likelihood(NamedTuple):
+    """One target under teacher forcing. Its end token counts."""
+
+    nll: float
+    """The sum over its tokens, in nats."""
+    tokens: int
+    correct_tokens: int
+
+
+@torch.inference_mode()
+def greedy(model: Architecture, inputs: Sequence[Tokens], max_length: int) -> list[list[int]]:
+    """At most `max_length` tokens for each input, without the end token. Finished rows leave the batch."""
+    outputs: list[list[int]] = [[] for _ in inputs]
+    unfinished = outputs
+    decoding = model.start_decoding(inputs)
+    for length in range(1, max_length + 1):
+        tokens_B = decoding.logits_BV.argmax(-1)
+        tokens = tokens_B.tolist()
+        going_on = [row for row, token in enumerate(tokens) if token != EOS]
+        for row in going_on:
+            unfinished[row].append(tokens[row])
+        if not going_on or length == max_length:
+            break
+        if len(going_on) < len(unfinished):
+            unfinished = [unfinished[row] for row in going_on]
+            rows = tokens_B.new_tensor(going_on)
+            decoding.keep(rows)
+            tokens_B = tokens_B[rows]
+        decoding.advance(tokens_B)
+    return outputs
+
+
+@torch.inference_mode()
+def likelihoods(model: Architecture, pairs: Sequence[Pair]) -> list[Likelihood]:
+    batch = move_data_to_device(model.collate(pairs), next(model.parameters()).device)
+    logits_NV = model(batch).float()
+    nll_N = F.cross_entropy(logits_NV, batch.labels_N, reduction="none").cpu().double()
+    correct_N = (logits_NV.argmax(-1) == batch.labels_N).cpu()
+    lengths = [len(pair.targets) + 1 for pair in pairs]
+    return [
+        Likelihood(float(nll.sum()), len(nll), int(correct.sum()))
+        for nll, correct in zip(nll_N.split(lengths), correct_N.split(lengths), strict=True)
+    ]

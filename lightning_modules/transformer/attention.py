@@ -1,0 +1,79 @@
+"""Multi-head attention over a flat list of tokens."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.transformer.layout import Layout
+
+# Finite, so that a padding slot that sees nothing gets numbers and not NaN.
+HIDDEN = -1e9
+
+
+class KeysValues(NamedTuple):
+    keys_RHSK: Tensor
+    values_RHSK: Tensor
+
+    def rows(self, rows: Tensor) -> "KeysValues":
+        return KeysValues(self.keys_RHSK[rows], self.values_RHSK[rows])
+
+    def followed_by(self, later: "KeysValues") -> "KeysValues":
+        return KeysValues(*(torch.cat(both, dim=2) for both in zip(self, later, strict=True)))
+
+
+def projection(inputs: int, outputs: int, std: float | None = None) -> nn.Linear:
+    linear = nn.Linear(inputs, outputs, bias=False)
+    nn.init.normal_(linear.weight, std=std or inputs**-0.5)
+    return linear
+
+
+def additive_mask(visible_RTS: Tensor) -> Tensor:
+    return torch.where(visible_RTS, 0.0, HIDDEN)[:, None]
+
+
+class Attention(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        width = config.d_model
+        self.heads = config.heads
+        self.dropout = config.dropout
+        self.norm = nn.RMSNorm(width, eps=1e-6)
+        # T5 folds 1/sqrt(head width) into the query's initialisation.
+        self.query_scale = (width // config.heads) ** -0.5
+        self.query = projection(width, width, std=width**-0.5 * self.query_scale)
+        self.key = projection(width, width)
+        self.value = projection(width, width)
+        self.output = projection(width, width)
+
+    def attend_to_self(
+        self, hidden_ND: Tensor, layout: Layout, bias_RHTS: Tensor, past: KeysValues | None
+    ) -> tuple[Tensor, KeysValues]:
+        queries_RHTK, *new = self._project(self.norm(hidden_ND), layout, self.query, self.key, self.value)
+        seen = KeysValues(*new) if past is None else past.followed_by(KeysValues(*new))
+        return self._mix(queries_RHTK, seen, bias_RHTS, layout), seen
+
+    def keys_values(self, memory_MD: Tensor, layout: Layout) -> KeysValues:
+        return KeysValues(*self._project(memory_MD, layout, self.key, self.value))
+
+    def attend_to(self, memory: KeysValues, hidden_ND: Tensor, layout: Layout, bias_RHTS: Tensor) -> Tensor:
+        (queries_RHTK,) = self._project(self.norm(hidden_ND), layout, self.query)
+        return self._mix(queries_RHTK, memory, bias_RHTS, layout)
+
+    def _project(self, hidden_ND: Tensor, layout: Layout, *linears: nn.Linear) -> tuple[Tensor, ...]:
+        # One multiplication for speed, but separate parameters, since Adafactor and Muon treat each matrix as a whole.
+        projected = layout.to_rows(F.linear(hidden_ND, torch.cat([linear.weight for linear in linears])))
+        parts_RLHK = projected.unflatten(2, (len(linears), self.heads, -1)).unbind(2)
+        return tuple(part.transpose(1, 2) for part in parts_RLHK)
+
+    def _mix(self, queries_RHTK: Tensor, seen: KeysValues, bias_RHTS: Tensor, layout: Layout) -> Tensor:
+        dropout = self.dropout if self.training else 0.0
+        if queries_RHTK.is_cpu and (bias_RHTS.requires_grad or dropout):
+            # The fused CPU kernel takes neither a learned bias nor dropout, and torch's fallback is slower than this.
+            weights_RHTS = (queries_RHTK @ seen.keys_RHSK.mT).add_(bias_RHTS).softmax(-1)
+            mixed_RHTK = F.dropout(weights_RHTS, dropout) @ seen.values_RHSK
+        else:
+            mixed_RHTK = F.scaled_dot_product_attention(queries_RHTK, *seen, bias_RHTS, dropout, scale=1.0)
+        return self.output(layout.to_flat(mixed_RHTK.transpose(1, 2).flatten(2)))

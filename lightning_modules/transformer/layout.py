@@ -1,0 +1,86 @@
+"""Where tokens sit in attention's rows.
+
+Everything but attention works on a flat list of real tokens, so padding costs nothing there. Attention needs rows,
+and short examples share one.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_modules.vocabulary import PAD, Tokens
+
+NO_EXAMPLE = -1
+
+
+class Layout(NamedTuple):
+    examples_RL: Tensor
+    """Which example each slot holds."""
+    slots_N: Tensor | None
+    """Each token's slot, or None when the tokens fill the slots in order."""
+
+    @classmethod
+    def one_token_rows(cls, rows: int, device: torch.device) -> "Layout":
+        return cls(torch.arange(rows, device=device)[:, None], None)
+
+    def to(self, device: torch.device) -> "Layout":
+        return Layout(self.examples_RL.to(device), None if self.slots_N is None else self.slots_N.to(device))
+
+    def to_rows(self, flat: Tensor) -> Tensor:
+        if self.slots_N is not None:
+            flat = flat.new_zeros(self.examples_RL.numel(), *flat.shape[1:]).index_copy_(0, self.slots_N, flat)
+        return flat.unflatten(0, self.examples_RL.shape)
+
+    def to_flat(self, rows: Tensor) -> Tensor:
+        flat = rows.flatten(0, 1)
+        return flat if self.slots_N is None else flat.index_select(0, self.slots_N)
+
+    def same_example(self, keys: "Layout") -> Tensor:
+        return self.examples_RL[:, :, None] == keys.examples_RL[:, None, :]
+
+    def causal(self) -> Tensor:
+        return self.same_example(self).tril()
+
+
+def flatten(sequences: Sequence[Tokens]) -> Tensor:
+    return torch.from_numpy(np.concatenate(sequences).astype(np.int64, copy=False))
+
+
+def shifted_right(tokens: Tokens) -> Tokens:
+    return np.concatenate([[PAD], tokens[:-1]])
+
+
+def lay_out(*sides: Sequence[Tokens], pack: bool) -> list[Layout]:
+    """One layout for each side (sources, targets). An example is in the same row on every side.
+
+    Rows fill from the right, so that an unpacked row ends where decoding continues it.
+    """
+    lengths = np.array([[len(tokens) for tokens in side] for side in sides]).T
+    width = lengths.max(axis=0)
+    rows, starts = _first_fit(lengths, width) if pack else (np.arange(len(lengths)), width - lengths)
+    return [_layout(lengths[:, side], rows, starts[:, side], width[side]) for side in range(len(sides))]
+
+
+def _first_fit(lengths: Tokens, width: Tokens) -> tuple[Tokens, Tokens]:
+    """Each example's row and first column. Long examples go first, and short ones fill the gaps."""
+    rows, starts = np.arange(len(lengths)), width - lengths
+    if (2 * lengths.min(axis=0) > width).any():  # no two fit together
+        return rows, starts
+    room = np.tile(width, (len(lengths), 1))
+    for example in np.argsort(-lengths.sum(axis=1), kind="stable"):
+        row = rows[example] = (room >= lengths[example]).all(axis=1).argmax()
+        room[row] -= lengths[example]
+        starts[example] = room[row]
+    return rows, starts
+
+
+def _layout(lengths: Tokens, rows: Tokens, starts: Tokens, width: int) -> Layout:
+    in_order = np.arange(lengths.sum())
+    slots = in_order + np.repeat(rows * width + starts - (lengths.cumsum() - lengths), lengths)
+    examples = np.full((rows.max() + 1) * width, NO_EXAMPLE)
+    examples[slots] = np.repeat(np.arange(len(lengths)), lengths)
+    dense = len(slots) == len(examples) and np.array_equal(slots, in_order)
+    return Layout(torch.from_numpy(examples).view(-1, width), None if dense else torch.from_numpy(slots))

@@ -1,0 +1,46 @@
+"""T5's relative position bias."""
+
+import math
+from functools import lru_cache
+
+import torch
+from torch import Tensor, nn
+
+from lightning_modules.architectures.config import POSITION_BUCKETS, ModelConfig
+
+MAX_DISTANCE = 128
+
+
+def bucket(offsets: Tensor, two_way: bool) -> Tensor:
+    """An offset is the key's position minus the query's. Near ones get a bucket each; far ones share, by logarithm."""
+    buckets = POSITION_BUCKETS // 2 if two_way else POSITION_BUCKETS
+    distance = offsets.abs() if two_way else (-offsets).clamp(min=0)
+    exact = buckets // 2
+    growth = torch.log(distance.clamp(min=exact).float() / exact) / math.log(MAX_DISTANCE / exact)
+    far = (exact + (growth * (buckets - exact)).long()).clamp(max=buckets - 1)
+    return torch.where(distance < exact, distance, far) + buckets * ((offsets > 0) & two_way)
+
+
+class PositionBias(nn.Module):
+    """One learned number for each head and bucket."""
+
+    def __init__(self, config: ModelConfig, two_way: bool) -> None:
+        super().__init__()
+        self.table = nn.Embedding(POSITION_BUCKETS, config.heads)
+        nn.init.normal_(self.table.weight, std=config.d_model**-0.5)
+        self.two_way = two_way
+
+    def forward(self, queries: int, keys: int) -> Tensor:
+        """The bias, shaped HTS, when the queries are the last of the keys."""
+        device = self.table.weight.device
+        positions = torch.arange(keys, device=device)
+        offsets_TS = (positions - positions[keys - queries :, None]).clamp(-MAX_DISTANCE, MAX_DISTANCE)
+        buckets_TS = _buckets_by_offset(self.two_way, device)[offsets_TS + MAX_DISTANCE]
+        return self.table(buckets_TS).permute(2, 0, 1).contiguous()
+
+
+@lru_cache
+def _buckets_by_offset(two_way: bool, device: torch.device) -> Tensor:
+    # Worked out on the CPU, because another device's logarithm could round an offset into the next bucket.
+    with torch.inference_mode(False):
+        return bucket(torch.arange(-MAX_DISTANCE, MAX_DISTANCE + 1, device="cpu"), two_way).to(device)
