@@ -1,0 +1,52 @@
+"""Keep a user's text as text in each format. Jinja escapes HTML."""
+
+import re
+
+_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+# Text that already starts with apostrophes gets one more, so that removing one is always right.
+_FORMULA = re.compile(r"'*[-=+@\s]")
+# An underscore inside a word is never emphasis, so names such as no_pretraining stay readable in the source.
+_MARKDOWN = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+]")
+_MARKDOWN_NUMBERING = re.compile(r"^(\d+)([.)] )")
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    # Braces stop a row that starts with one of these from being read as an option of the \\ before it.
+    | {character: "{" + character + "}" for character in "[]*"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        '"': r"\texttt{\char34}",
+        "`": r"\texttt{\char18}",
+        "±": r"$\pm$",
+        "★": r"$\star$",
+    }
+)
+
+
+def one_line(text: str) -> str:
+    """Line breaks would end a table's row, and control characters would drive the terminal."""
+    return _CONTROL.sub(" ", text).strip()
+
+
+def guard_formula(text: str) -> str:
+    """A spreadsheet shows '=1+1 as text, and would compute =1+1."""
+    return "'" + text if _FORMULA.match(text) else text
+
+
+def unguard_formula(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def markdown(text: str) -> str:
+    escaped = _MARKDOWN.sub(r"\\\g<0>", one_line(text)).translate(_ENTITIES)
+    return _MARKDOWN_NUMBERING.sub(r"\1\\\2", escaped)
+
+
+def latex(text: str) -> str:
+    # Two hyphens would join into a dash.
+    return re.sub(r"-(?=-)", "-{}", one_line(text).translate(_LATEX))

@@ -1,0 +1,102 @@
+"""The tidy table of results: one row for each arm, seed, task and metric."""
+
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from benchmark.errors import InputError
+from benchmark.report.escaping import unguard_formula
+from lightning_modules.checks import suggestion
+
+COLUMNS = ("arm", "seed", "task", "metric", "value", "status")
+STATUSES = ("ok", "diverged", "failed", "pending")
+
+_SEED = re.compile(r"([-+]?\d{1,20})(?:[.,]0+)?")
+_NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?")
+_PERHAPS_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+
+
+def results_frame(rows: Iterable[tuple]) -> pd.DataFrame:
+    """Only an ok row keeps its value, and one whose value is not finite has diverged."""
+    frame = pd.DataFrame(list(rows), columns=list(COLUMNS)).astype({"value": float})
+    frame.loc[(frame["status"] == "ok") & ~(frame["value"].abs() < math.inf), "status"] = "diverged"
+    frame.loc[frame["status"] != "ok", "value"] = math.nan
+    return frame
+
+
+def read_results(paths: Sequence[Path]) -> pd.DataFrame:
+    """Merge CSV files of results, ours or another tool's."""
+    rows = []
+    places: dict[tuple, str] = {}
+    for path in paths:
+        for place, row in _read_rows(path):
+            arm, seed, task, metric = key = row[:4]
+            if key in places:
+                raise InputError(
+                    f'{place}: arm "{arm}", seed {seed} already has a "{metric}" for task "{task}", at {places[key]}. '
+                    "Remove one of the two, or give each run its own seed."
+                )
+            places[key] = place
+            rows.append(row)
+    return results_frame(rows)
+
+
+def _read_rows(path: Path) -> Iterator[tuple[str, tuple]]:
+    from benchmark.data.records import read_records
+
+    records = list(read_records(path, COLUMNS[:-1], optional=("status",)))
+    if not records:
+        raise InputError(f"{path}: no results. Add a row for each arm, seed, task and metric under the header.")
+    decimal_marks = _decimal_marks(record.values["value"].strip() for record in records)
+    for record in records:
+        place = f"{path}:{record.line}"
+        fields = {column: text.strip() for column, text in record.values.items()}
+        arm, task, metric = (_name(fields[column], column, place) for column in ("arm", "task", "metric"))
+        status = _status(fields.get("status", ""), place)
+        value = _value(fields["value"], decimal_marks, place) if status == "ok" else None
+        yield place, (arm, _seed(fields["seed"], place), task, metric, value, status)
+
+
+def _name(text: str, column: str, place: str) -> str:
+    if not text:
+        raise InputError(f"{place}: the {column} is empty. Name it in every row.")
+    return unguard_formula(text)
+
+
+def _seed(text: str, place: str) -> int:
+    if not (match := _SEED.fullmatch(text)):
+        raise InputError(f'{place}: the seed "{text}" is not a whole number. Number the runs of each arm: 0, 1, 2.')
+    return int(match[1])
+
+
+def _status(text: str, place: str) -> str:
+    status = text.casefold() or "ok"
+    if status not in STATUSES:
+        raise InputError(f'{place}: unknown status "{text}". {suggestion(text, STATUSES)}')
+    return status
+
+
+def _decimal_marks(texts: Iterable[str]) -> set[str]:
+    """The marks in those numbers of a file that can be read in only one way, such as 71,5 or 0.125."""
+    certain = "".join(text for text in texts if _NUMBER.fullmatch(text) and not _PERHAPS_THOUSANDS.fullmatch(text))
+    return {mark for mark in ".," if mark in certain}
+
+
+def _value(text: str, decimal_marks: set[str], place: str) -> float:
+    number = text.replace("\N{MINUS SIGN}", "-")
+    if not _NUMBER.fullmatch(number) or math.isinf(value := float(number.replace(",", "."))):
+        raise InputError(
+            f'{place}: the value "{text}" is not a number. Write a plain one, such as 71.5. '
+            'If the run has no score, put diverged, failed or pending in a "status" column.'
+        )
+    if _PERHAPS_THOUSANDS.fullmatch(number):
+        certain = decimal_marks == {","} if "," in number else "," not in decimal_marks
+        if not certain:
+            raise InputError(
+                f'{place}: the value "{text}" could mean {value:g} or {value * 1000:g}. '
+                "Write every value with a decimal point and no thousands separator."
+            )
+    return value

@@ -1,0 +1,64 @@
+"""The table in a terminal: one block for each task, so that any number of tasks fits 80 columns.
+
+Lines are padded here because rich's own table shortens or splits what does not fit.
+"""
+
+import textwrap
+from collections.abc import Iterator
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from benchmark.report.escaping import one_line
+from benchmark.report.table import Table
+
+_HEADER = ("arm", "score", "difference", "95% interval", "verdict")
+_STYLES = {"better": "bold green", "worse": "bold red", "equivalent": "cyan", "inconclusive": "dim", "verdict": "dim"}
+_GAP = "  "
+_WIDEST_PROSE = 110
+
+
+def print_table(table: Table, console: Console) -> None:
+    prose_width = min(console.width, _WIDEST_PROSE)
+    lines = [Text(_wrap(table.title, prose_width), style="bold")]
+    for index in range(len(table.headings)):
+        lines += [Text(), *_task_block(table, index, console.width)]
+    lines.append(Text())
+    lines += [Text(_wrap(warning, prose_width, "! "), style="yellow") for warning in table.warnings]
+    lines += [Text(_wrap(note, prose_width, "- ")) for note in table.notes]
+    for line in lines:
+        console.print(line, soft_wrap=True)
+
+
+def _task_block(table: Table, index: int, width: int) -> Iterator[Text]:
+    heading = table.headings[index]
+    yield Text.assemble((one_line(heading.task), "bold"), f": {one_line(heading.metric)}, {heading.direction}")
+    grid = [_HEADER]
+    for row in table.rows:
+        cell = row.cells[index]
+        grid.append((one_line(row.label), cell.score or cell.remark, cell.delta, cell.interval, cell.verdict))
+    remarks = ["", *(row.cells[index].remark if row.cells[index].score else "" for row in table.rows)]
+    name_width, *number_widths, verdict_width = (max(map(cell_len, texts)) for texts in zip(*grid, strict=True))
+    name_width = max(0, min(name_width, width - sum(number_widths) - verdict_width - 4 * len(_GAP)))
+    for position, ((name, *numbers, verdict), remark) in enumerate(zip(grid, remarks, strict=True)):
+        if cell_len(name) > name_width:
+            yield Text(name)
+            name = ""
+        padded = [name + " " * (name_width - cell_len(name)), *map(str.rjust, numbers, number_widths), ""]
+        line = Text.assemble(_GAP.join(padded), (verdict, _STYLES.get(verdict, "")), style="" if position else "dim")
+        line.rstrip()
+        yield line
+        if remark:
+            yield Text(remark.rjust(name_width + len(_GAP) + number_widths[0]), style="yellow")
+
+
+def _wrap(text: str, width: int, bullet: str = "") -> str:
+    return textwrap.fill(
+        one_line(text),
+        width,
+        initial_indent=bullet,
+        subsequent_indent=" " * len(bullet),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

@@ -1,0 +1,82 @@
+"""Write a report's files, or print it."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from dataclasses import fields
+from pathlib import Path
+from uuid import uuid4
+
+import jinja2
+import pandas as pd
+from rich.console import Console
+
+from benchmark.report import escaping
+from benchmark.report.comparisons import Comparison, Obstacle, compare
+from benchmark.report.description import Description
+from benchmark.report.results import COLUMNS
+from benchmark.report.scores import gather_scores
+from benchmark.report.table import Table, build_table
+from benchmark.report.terminal import print_table
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("benchmark.report"),
+    autoescape=jinja2.select_autoescape(["html.jinja"]),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters |= {"markdown": escaping.markdown, "latex": escaping.latex}
+
+
+def write_report(results: pd.DataFrame, description: Description, folder: Path) -> None:
+    """The same input gives the same bytes, and a reader never sees half a file."""
+    comparisons, table = _analyse(results, description)
+    names = [field.name for field in fields(Comparison)]
+    files = {
+        "results.csv": _csv(COLUMNS, zip(*(results[name].tolist() for name in COLUMNS), strict=True)),
+        "comparisons.csv": _csv(names, ([getattr(each, name) for name in names] for each in comparisons)),
+    }
+    for name in ("table.md", "table.tex", "report.html"):
+        files[name] = _TEMPLATES.get_template(f"{name}.jinja").render(table=table)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        _replace(folder / name, text)
+
+
+def print_report(results: pd.DataFrame, description: Description, console: Console) -> None:
+    _, table = _analyse(results, description)
+    print_table(table, console)
+
+
+def _analyse(results: pd.DataFrame, description: Description) -> tuple[list[Comparison], Table]:
+    scores = gather_scores(results)
+    comparisons = compare(scores, description.baseline, description.margins)
+    return comparisons, build_table(scores, comparisons, description)
+
+
+def _csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(header)
+    writer.writerows(map(_csv_field, row) for row in rows)
+    return text.getvalue()
+
+
+def _csv_field(value: object) -> object:
+    if isinstance(value, str):
+        return escaping.guard_formula(value)
+    if isinstance(value, Obstacle):
+        return value.name.lower()
+    return "" if pd.isna(value) else value
+
+
+def _replace(path: Path, text: str) -> None:
+    # Each writer has a draft of its own, since a sweep and `report` may write the same folder at once.
+    draft = path.with_name(f".{path.name}.{uuid4().hex}")
+    try:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
