@@ -1,0 +1,1 @@
+"""The MLflow mirror of a workspace's result files."""

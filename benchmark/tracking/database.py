@@ -1,0 +1,82 @@
+"""The workspace's own MLflow store. It is read with plain SQL, since importing MLflow takes seconds."""
+
+import sqlite3
+from collections import defaultdict
+from contextlib import closing
+from pathlib import Path
+
+from benchmark.tracking.entry import PARENT_TAG, Cell, mlflow_status
+
+TAGS_OF_ACTIVE_RUNS = """
+    SELECT run_uuid, runs.status, tags.key, tags.value
+    FROM experiments JOIN runs USING (experiment_id) JOIN tags USING (run_uuid)
+    WHERE experiments.name = ? AND experiments.lifecycle_stage = 'active' AND runs.lifecycle_stage = 'active'
+"""
+MOVED_EXPERIMENTS = "artifact_location LIKE '%/mlflow-artifacts' AND artifact_location != :root"
+RUN_FOLDER = "'/' || run_uuid || '/artifacts'"
+
+
+class Database:
+    def __init__(self, workspace: Path) -> None:
+        self.path = workspace.resolve() / "mlflow.db"
+        self.artifacts = workspace.resolve() / "mlflow-artifacts"
+
+    @property
+    def uri(self) -> str:
+        return sqlite_uri(self.path)
+
+    def create(self) -> None:
+        """MLflow's migrations cannot be resumed, so they run under another name."""
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+
+        partial = self.path.with_name("mlflow.db.partial")
+        # SQLite would apply a leftover journal to the new database.
+        for leftover in (partial, Path(f"{partial}-journal"), Path(f"{self.path}-journal")):
+            leftover.unlink(missing_ok=True)
+        SqlAlchemyStore(sqlite_uri(partial), self.artifacts.as_uri()).engine.dispose()
+        partial.replace(self.path)
+
+    def relocate(self) -> None:
+        """MLflow stores absolute artifact locations, which a moved or copied workspace leaves behind."""
+        root = {"root": self.artifacts.as_uri()}
+        with self._connect() as connection, connection:
+            if connection.execute(f"SELECT 1 FROM experiments WHERE {MOVED_EXPERIMENTS}", root).fetchall():
+                connection.execute(
+                    f"UPDATE runs SET artifact_uri = :root || {RUN_FOLDER} "
+                    f"WHERE artifact_uri LIKE '%/mlflow-artifacts' || {RUN_FOLDER}",
+                    root,
+                )
+                connection.execute(f"UPDATE experiments SET artifact_location = :root WHERE {MOVED_EXPERIMENTS}", root)
+
+    def settled_digests(self, experiment: str, workspace_id: str) -> set[str]:
+        """The digests of an experiment's runs, or none if anything in it needs repair."""
+        if not self.path.exists():
+            return set()
+        self.relocate()
+        tags_by_run: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+        with self._connect() as connection:
+            for run_id, status, key, value in connection.execute(TAGS_OF_ACTIVE_RUNS, [experiment]):
+                tags_by_run[run_id, status][key] = value
+        ours = {run: tags for run, tags in tags_by_run.items() if tags.get("workspace") == workspace_id}
+        run_ids = {Cell.from_tags(tags): run_id for (run_id, _), tags in ours.items()}
+        for (run_id, status), tags in ours.items():
+            cell = Cell.from_tags(tags)
+            unfinished = status == "RUNNING" or status != mlflow_status(tags.get("status", ""))
+            repeated = run_ids[cell] != run_id
+            orphaned = cell.seed is not None and tags.get(PARENT_TAG) != run_ids.get(cell.parent)
+            if unfinished or repeated or orphaned:
+                return set()
+        return {
+            tags.get("digest", "")
+            for (run_id, _), tags in ours.items()
+            if "report" not in tags or (self.artifacts / run_id).exists()
+        }
+
+    def _connect(self) -> closing[sqlite3.Connection]:
+        return closing(sqlite3.connect(f"{self.path.as_uri()}?mode=rw", uri=True, timeout=20))
+
+
+def sqlite_uri(path: Path) -> str:
+    from sqlalchemy import URL
+
+    return URL.create("sqlite", database=str(path)).render_as_string()

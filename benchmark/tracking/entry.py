@@ -1,0 +1,127 @@
+"""A snapshot in MLflow's terms: safe keys, the files' content, and a digest that says when a run is up to date."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmark.tracking.snapshot import RunSnapshot, Snapshot
+
+PARENT_TAG = "mlflow.parentRunId"
+REPORT_FILES = ("report.html", "table.md", "table.tex", "results.csv", "comparisons.csv")
+LONGEST_NAME = 110  # two names and a prefix fit MLflow's 250 characters
+LONGEST_VALUE = 6000
+
+
+class Cell(NamedTuple):
+    """A run's place in its experiment. An arm's parent run has no seed."""
+
+    arm: str
+    seed: str | None
+
+    @classmethod
+    def from_tags(cls, tags: Mapping[str, str]) -> "Cell":
+        return cls(tags.get("arm", ""), tags.get("seed"))
+
+    @classmethod
+    def from_snapshot(cls, snapshot: Snapshot) -> "Cell":
+        return cls(snapshot.arm, str(snapshot.seed) if isinstance(snapshot, RunSnapshot) else None)
+
+    @property
+    def parent(self) -> "Cell":
+        return Cell(self.arm, None)
+
+
+class Point(NamedTuple):
+    key: str
+    step: int
+    value: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What one MLflow run should hold."""
+
+    cell: Cell
+    status: str
+    fingerprint: str
+    cause: str
+    params: dict[str, str]
+    scores: dict[str, float]
+    progress: dict[str, bytes]
+    report: list[Path]
+    report_digest: str
+
+    @classmethod
+    def read(cls, snapshot: Snapshot) -> "Entry":
+        if isinstance(snapshot, RunSnapshot):
+            fingerprint, cause, scores, report = snapshot.fingerprint, snapshot.cause or "", snapshot.scores, []
+            progress = {stage: read_first(paths) for stage, paths in snapshot.curves.items()}
+        else:
+            fingerprint, cause, scores, progress = "", "", snapshot.means, {}
+            candidates = [snapshot.report / name for name in REPORT_FILES] if snapshot.report else []
+            report = [path for path in candidates if path.is_file()]
+        return cls(
+            cell=Cell.from_snapshot(snapshot),
+            status=snapshot.status,
+            fingerprint=fingerprint,
+            cause=cause[:LONGEST_VALUE],
+            params={safe_name(key): value[:LONGEST_VALUE] for key, value in snapshot.settings.items()},
+            scores={
+                f"score/{safe_name(task)}/{safe_name(metric)}": finite_or_nan(value)
+                for (task, metric), value in scores.items()
+            },
+            progress=progress,
+            report=report,
+            report_digest=hash_of(*(path.read_bytes() for path in report)) if report else "",
+        )
+
+    @cached_property
+    def digest(self) -> str:
+        facts = [self.cell, self.status, self.fingerprint, self.cause, self.params, self.scores, self.report_digest]
+        curves = {stage: hash_of(content) for stage, content in self.progress.items()}
+        return hash_of(json.dumps([facts, curves], sort_keys=True).encode())
+
+    def points(self) -> Iterator[Point]:
+        for stage, content in self.progress.items():
+            path = "/".join(map(safe_name, stage.split("/", 1)))
+            # What follows the last newline is still being written.
+            for line in content.split(b"\n")[:-1]:
+                record = json.loads(line)
+                for name in ("loss", "lr"):
+                    yield Point(f"{name}/{path}", record["step"], finite_or_nan(record[name]), record["seconds"])
+
+
+def mlflow_status(status: str) -> str:
+    return {"running": "RUNNING", "ok": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}.get(status, "KILLED")
+
+
+def safe_name(name: str) -> str:
+    """The name itself if MLflow takes it as part of a key; else a likeness, kept distinct by a hash."""
+    if len(name) <= LONGEST_NAME and re.fullmatch(r"\w([\w .-]*\w)?", name):
+        return name
+    likeness = re.sub(r"\W+", "_", name)[: LONGEST_NAME - 9]
+    return f"{likeness}-{hash_of(name.encode())[:8]}"
+
+
+def finite_or_nan(value: float) -> float:
+    # MLflow stores infinity as 1.8e308, which flattens every other curve in the chart.
+    return float(value) if math.isfinite(value) else math.nan
+
+
+def read_first(paths: Sequence[Path]) -> bytes:
+    for path in paths:
+        with suppress(FileNotFoundError):
+            return path.read_bytes()
+    return b""
+
+
+def hash_of(*parts: bytes) -> str:
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]

@@ -1,0 +1,181 @@
+"""Brings one workspace's runs in one MLflow experiment into line with their entries.
+
+The process can die between any two calls. So a run gets its identity in the call that creates it, a curve resumes
+after the last step that MLflow holds, and the digest is written after everything that it vouches for.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run, RunTag
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from benchmark.tracking.entry import PARENT_TAG, Cell, Entry, mlflow_status
+
+# Without this the UI opens its GenAI view, which shows traces in place of runs.
+MODEL_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
+PAGE_SIZE = 250
+BATCH_SIZE = 800  # the client splits a call of more than 1000 items, and sends its tags first
+
+
+@dataclass
+class StoredRun:
+    """What MLflow holds, kept in step with our writes so that nothing is read twice."""
+
+    id: str
+    status: str
+    start_time: int
+    artifact_uri: str
+    tags: dict[str, str]
+    params: dict[str, str]
+    scores: dict[str, float]
+    last_steps: dict[str, int]
+
+    @classmethod
+    def of(cls, run: Run) -> "StoredRun":
+        return cls(
+            id=run.info.run_id,
+            status=run.info.status,
+            start_time=run.info.start_time,
+            artifact_uri=run.info.artifact_uri,
+            tags=dict(run.data.tags),
+            params=dict(run.data.params),
+            scores={key: value for key, value in run.data.metrics.items() if key.startswith("score/")},
+            last_steps={metric.key: metric.step for metric in run.data.to_proto().metrics},
+        )
+
+    def contradicts(self, entry: Entry) -> bool:
+        """MLflow cannot take back a parameter or a metric, so a run that holds a wrong one must be replaced."""
+        # A seed's scores follow from its fingerprint, and stay true while a retry has yet to report them.
+        scores = entry.scores if entry.cell.seed is None else self.scores | entry.scores
+        return (
+            self.tags.get("fingerprint", "") != entry.fingerprint
+            or not self.params.items() <= entry.params.items()
+            or any(repr(value) != repr(scores.get(key)) for key, value in self.scores.items())  # NaN equals NaN
+        )
+
+
+class MirroredExperiment:
+    def __init__(self, client: MlflowClient, name: str, workspace_id: str, artifact_location: str | None) -> None:
+        self._client = client
+        self._workspace_id = workspace_id
+        self._id = self._find_or_create(name, artifact_location)
+        self._arms: dict[str, dict[str | None, StoredRun]] = defaultdict(dict)
+        for run in self._search_newest_first():
+            arm, seed = Cell.from_tags(run.tags)
+            if seed in self._arms[arm]:  # restoring an experiment also restores the runs that we replaced
+                client.delete_run(run.id)
+            else:
+                self._arms[arm][seed] = run
+
+    def write(self, entry: Entry) -> None:
+        cell, runs = entry.cell, self._arms[entry.cell.arm]
+        if cell.seed in runs and runs[cell.seed].contradicts(entry):
+            if None in runs and "digest" in runs[None].tags:  # its means include the run that is going
+                self._delete(cell.parent)
+            self._delete(cell)
+            self._adopt_seeds(cell.arm)
+        if None not in runs or cell.seed is None:
+            self._adopt_seeds(cell.arm)
+        parent = runs[None]
+        run = runs.get(cell.seed) or self._create(cell, {PARENT_TAG: parent.id, "fingerprint": entry.fingerprint})
+        if run is not parent:
+            self._log(run, tags={PARENT_TAG: parent.id})
+            if entry.status == "running":
+                self._set_status(parent, "running")
+
+        if entry.report:
+            self._upload_report(run, entry)
+        if run.tags.get("digest") != entry.digest:
+            self._log_entry(run, entry)
+        self._set_status(run, entry.status)
+
+    def stop_running(self) -> None:
+        for runs in self._arms.values():
+            for run in runs.values():
+                if run.status == "RUNNING":
+                    self._set_status(run, "stopped")
+
+    def _find_or_create(self, name: str, artifact_location: str | None) -> str:
+        experiment = self._client.get_experiment_by_name(name)
+        if experiment is None:
+            return self._client.create_experiment(name, artifact_location, MODEL_TRAINING)
+        if experiment.lifecycle_stage == "deleted":  # it keeps its name, so a new one cannot be made
+            self._client.restore_experiment(experiment.experiment_id)
+        return experiment.experiment_id
+
+    def _search_newest_first(self) -> Iterator[StoredRun]:
+        ours, token = f"tags.workspace = '{self._workspace_id}'", None
+        while True:
+            page = self._client.search_runs([self._id], ours, max_results=PAGE_SIZE, page_token=token)
+            yield from map(StoredRun.of, page)
+            if not (token := page.token):
+                return
+
+    def _create(self, cell: Cell, tags: dict[str, str]) -> StoredRun:
+        tags = {"workspace": self._workspace_id, "arm": cell.arm, "status": "running", **tags}
+        name = cell.arm
+        if cell.seed is not None:
+            tags["seed"] = cell.seed
+            name = f"{cell.arm} seed {cell.seed}"
+        run = StoredRun.of(self._client.create_run(self._id, tags=tags, run_name=name))
+        self._arms[cell.arm][cell.seed] = run
+        return run
+
+    def _delete(self, cell: Cell) -> None:
+        if run := self._arms[cell.arm].pop(cell.seed, None):
+            self._client.delete_run(run.id)
+
+    def _adopt_seeds(self, arm: str) -> None:
+        parent = self._arms[arm].get(None) or self._create(Cell(arm, None), {})
+        for run in self._arms[arm].values():
+            if run is not parent:
+                self._log(run, tags={PARENT_TAG: parent.id})
+
+    def _upload_report(self, run: StoredRun, entry: Entry) -> None:
+        artifacts = get_artifact_repository(run.artifact_uri, tracking_uri=self._client.tracking_uri)
+        if run.tags.get("report") != entry.report_digest or not artifacts.list_artifacts():
+            self._log(run, tags={"report": "", "digest": ""})
+            for path in entry.report:
+                artifacts.log_artifact(str(path))
+            self._log(run, tags={"report": entry.report_digest})
+
+    def _log_entry(self, run: StoredRun, entry: Entry) -> None:
+        params = [Param(key, value) for key, value in entry.params.items() if key not in run.params]
+        metrics = [
+            Metric(key, value, run.start_time, 0) for key, value in entry.scores.items() if key not in run.scores
+        ]
+        for key, step, value, seconds in entry.points():
+            if step > run.last_steps.get(key, -1):
+                # MLflow drops exact repeats, so with a fixed timestamp a request that arrives late does no harm.
+                metrics.append(Metric(key, value, run.start_time + round(seconds * 1000), step))
+                run.last_steps[key] = step
+        tags = {"status": entry.status, "digest": entry.digest}
+        if entry.cause or "cause" in run.tags:
+            tags["cause"] = entry.cause
+        if len(metrics) + len(params) > BATCH_SIZE or len(params) > 100:
+            self._client.log_batch(run.id, metrics, params, synchronous=True)
+            metrics, params = [], []
+        self._log(run, tags, metrics, params)
+        run.params |= entry.params
+        run.scores |= entry.scores
+
+    def _log(
+        self, run: StoredRun, tags: dict[str, str], metrics: Sequence[Metric] = (), params: Sequence[Param] = ()
+    ) -> None:
+        changed = [RunTag(key, value) for key, value in tags.items() if run.tags.get(key) != value]
+        if changed or metrics or params:
+            self._client.log_batch(run.id, metrics, params, changed, synchronous=True)
+            run.tags |= tags
+
+    def _set_status(self, run: StoredRun, status: str) -> None:
+        if run.tags.get("status") != status:
+            self._log(run, tags={"status": status, "digest": ""})
+        if run.status != mlflow_status(status):
+            run.status = mlflow_status(status)
+            if run.status == "RUNNING":
+                self._client.update_run(run.id, run.status)
+            else:
+                self._client.set_terminated(run.id, run.status)

@@ -1,0 +1,112 @@
+"""Copies the driver's snapshots to MLflow in the background. No failure here reaches the driver."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from textwrap import shorten
+from typing import Self
+
+from benchmark.tracking.entry import Cell, Entry
+from benchmark.tracking.environment import configure_client, logging_to, tracking_uri, without_password
+from benchmark.tracking.snapshot import Snapshot
+from benchmark.tracking.store import Store
+
+ROUND_SECONDS = 3.0
+# After Ctrl-C: the time for snapshots, and then the time to mark what was running as stopped.
+HURRIED_FLUSH_SECONDS = 2.0
+HURRIED_STOP_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+Key = tuple[str, Cell]
+
+
+class Mirror:
+    """Use as a context manager. `warn` may be called from the background thread."""
+
+    def __init__(self, workspace: Path, warn: Callable[[str], None]) -> None:
+        self._warn = warn
+        self._uri = tracking_uri()
+        self._store = Store(workspace, self._uri)
+        self._log_file = workspace.resolve() / "logs" / "mlflow.log"
+        self._thread = threading.Thread(target=self._work, name="mlflow-mirror", daemon=True)
+        self._closing = threading.Event()
+        self._deadline = math.inf
+        self._lock = threading.Lock()
+        self._latest: dict[Key, Snapshot] = {}  # in the order of publication
+        self._written: dict[Key, Snapshot] = {}
+        self._behind = False
+        self._warned = False
+
+    def __enter__(self) -> Self:
+        configure_client()
+        self._thread.start()
+        return self
+
+    def __exit__(self, exception_type: type[BaseException] | None, *_: object) -> None:
+        try:
+            if exception_type is None:
+                self._closing.set()
+                self._thread.join()
+        finally:  # Ctrl-C may also come during the wait
+            self._deadline = time.monotonic() + HURRIED_FLUSH_SECONDS
+            self._closing.set()
+            self._thread.join(HURRIED_FLUSH_SECONDS + HURRIED_STOP_SECONDS)
+        if self._behind:
+            self._warn("MLflow is not up to date. The results are safe in the workspace; the next `run` catches up.")
+
+    def publish(self, snapshot: Snapshot) -> None:
+        key = (snapshot.experiment, Cell.from_snapshot(snapshot))
+        with self._lock:
+            self._latest.pop(key, None)
+            self._latest[key] = snapshot
+
+    def _work(self) -> None:
+        with ExitStack() as cleanup:
+            with suppress(OSError):
+                cleanup.enter_context(logging_to(self._log_file))
+            cleanup.callback(self._store.disconnect)
+            last_round = False
+            while not last_round:
+                last_round = self._closing.wait(ROUND_SECONDS)
+                try:
+                    self._behind = not self._write_due()
+                    if last_round:
+                        self._store.stop_running()
+                except Exception as error:
+                    self._behind = True
+                    self._forget_store()
+                    self._report(error)
+
+    def _write_due(self) -> bool:
+        """Write new snapshots and the curves of running ones. False if any is left over."""
+        with self._lock:
+            latest = list(self._latest.items())
+        complete = True
+        for key, snapshot in latest:
+            if self._written.get(key) is snapshot and snapshot.status != "running":
+                continue
+            if time.monotonic() > self._deadline:
+                return False
+            complete &= self._write(key, snapshot)
+        return complete
+
+    def _write(self, key: Key, snapshot: Snapshot) -> bool:
+        self._store.write(snapshot.experiment, Entry.read(snapshot))
+        self._written[key] = snapshot
+        return True
+
+    def _forget_store(self) -> None:
+        self._store.disconnect()
+        self._written.clear()
+
+    def _report(self, error: Exception) -> None:
+        if not self._warned:
+            self._warned = True
+            log.error("Cannot write to MLflow", exc_info=error)
+            place = self._uri or "mlflow.db"
+            self._warn(without_password(f"Cannot write to MLflow at {place}: {shorten(str(error), 160)}"))

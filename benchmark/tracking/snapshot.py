@@ -1,0 +1,35 @@
+"""What the driver tells the mirror. A snapshot is the whole state, so publishing it twice changes nothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class RunSnapshot:
+    """One seed of one arm."""
+
+    experiment: str
+    arm: str
+    seed: int
+    fingerprint: str  # a hash of the run's steps; a new one replaces the MLflow run
+    status: str  # running, ok, diverged, failed or stopped
+    settings: Mapping[str, str]  # flat dotted keys
+    curves: Mapping[str, Sequence[Path]]  # stage -> where its progress file may be; the first that exists is read
+    scores: Mapping[tuple[str, str], float]  # by (task, metric)
+    cause: str | None = None
+
+
+@dataclass(frozen=True)
+class ArmSnapshot:
+    """The parent of an arm's seeds."""
+
+    experiment: str
+    arm: str
+    settings: Mapping[str, str]
+    means: Mapping[tuple[str, str], float]  # by (task, metric)
+    status: str
+    report: Path | None  # a folder, whose report files become artifacts
+
+
+Snapshot = RunSnapshot | ArmSnapshot
