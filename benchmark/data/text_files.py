@@ -1,0 +1,69 @@
+"""The text of a file, plain or gzipped, a little at a time."""
+
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmark.errors import InputError
+
+MAX_RECORD = 16_000_000  # characters
+SURROGATE = re.compile("[\ud800-\udfff]")
+_BINARY_SUFFIXES = {
+    *(".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".docx", ".doc", ".pdf"),
+    *(".parquet", ".arrow", ".feather", ".pkl", ".pickle", ".npy", ".npz", ".sqlite", ".db"),
+    *(".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z"),
+}
+_USE_TEXT = "Export or unpack it as CSV, TSV, JSON Lines or plain text (.gz is fine)."
+_NAME_ENCODING = "Save it as UTF-8, or set the task's or corpus's `encoding:` key, for example to cp1252 or utf-16."
+
+
+def format_suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_pieces(path: Path, encoding: str, size: int, newline: str | None) -> Iterator[tuple[int, str]]:
+    """Numbered lines with their endings. A line of over `size` characters comes in pieces that share its number."""
+    if format_suffix(path) in _BINARY_SUFFIXES:
+        raise InputError(f"{path}: cannot read {format_suffix(path)} files. {_USE_TEXT}")
+    opener = gzip.open if path.name.lower().endswith(".gz") else open
+    endings = ("\n", "\r") if newline == "" else "\n"
+    line = 1
+    try:
+        # Strict decoding fails a whole buffer at once, and so cannot tell the line.
+        with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline=newline) as file:
+            while piece := file.readline(size):
+                if not piece.isascii() and SURROGATE.search(piece):
+                    raise UnicodeError
+                if line == 1 and "\0" in piece:
+                    raise UnicodeError
+                yield line, piece.removeprefix("\ufeff")
+                line += piece.endswith(endings)
+    except UnicodeError:
+        raise InputError(f"{path}:{line}: this is not {encoding} text. {_NAME_ENCODING}") from None
+    except LookupError:
+        raise InputError(f'{path}: unknown encoding "{encoding}". {_NAME_ENCODING}') from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(
+            f"{path}:{line}: broken gzip data ({error}). Copy the file again, or drop .gz if it is not compressed."
+        ) from None
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file. Check the path.") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}). Name a file that you can read.") from None
+
+
+def read_lines(path: Path, encoding: str, newline: str = "") -> Iterator[tuple[int, str]]:
+    """Numbered lines with their endings."""
+    for line, text in read_pieces(path, encoding, MAX_RECORD + 1, newline):
+        if len(text) >= MAX_RECORD:
+            raise too_large(path, line)
+        yield line, text
+
+
+def too_large(path: Path, line: int) -> InputError:
+    return InputError(
+        f"{path}:{line}: this record reaches the limit of {MAX_RECORD:,} characters. "
+        "Split it into smaller records, or look for a quote that is never closed."
+    )

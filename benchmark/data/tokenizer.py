@@ -1,0 +1,154 @@
+"""Tokenizers that lose nothing: decoding gives back the very text that was encoded."""
+
+import io
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from benchmark.errors import InputError
+from lightning_modules.checks import suggestion
+from lightning_modules.vocabulary import EOS, FIRST_PIECE, PAD, SENTINELS, Vocabulary
+
+KINDS = ("unigram", "bpe", "bytes")
+_BYTE_PIECES = FIRST_PIECE + 256
+MIN_VOCAB_SIZE = 300  # the special ids, the bytes, and some room for pieces
+
+_UNKNOWN = 2
+_SPACE_MARK = "\u2581"  # sentencepiece's own sign for a space
+_SENTENCE = 1000  # characters; the trainer skips or overflows on very long sentences
+_KIND_FILE, _MODEL_FILE = "kind.json", "spiece.model"
+
+
+class Tokenizer(ABC):
+    def __init__(self, pieces: int) -> None:
+        self.vocabulary = Vocabulary(pieces + SENTINELS)
+
+    @abstractmethod
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """The ids of each text, with no end token."""
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """Padding, the end token and ids outside the vocabulary give no text."""
+        size = self.vocabulary.size
+        kept = [int(token) for token in ids if 0 <= token < size and token not in (PAD, EOS)]
+        parts: list[str] = []
+        for are_sentinels, run in groupby(kept, key=lambda token: token >= size - SENTINELS):
+            if are_sentinels:
+                parts.extend(f"<extra_id_{size - 1 - token}>" for token in run)
+            else:
+                parts.append(self._decode_pieces(list(run), starts_text=not parts))
+        return "".join(parts)
+
+    @abstractmethod
+    def _decode_pieces(self, ids: list[int], starts_text: bool) -> str: ...
+
+
+class ByteTokenizer(Tokenizer):
+    """One id for each byte of UTF-8, as in ByT5."""
+
+    def __init__(self) -> None:
+        super().__init__(_BYTE_PIECES)
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return [[FIRST_PIECE + byte for byte in text.encode()] for text in texts]
+
+    def _decode_pieces(self, ids: list[int], starts_text: bool) -> str:
+        # 0xFF is never valid UTF-8, so the unknown token shows as a replacement character.
+        return bytes(0xFF if token == _UNKNOWN else token - FIRST_PIECE for token in ids).decode(errors="replace")
+
+
+class PieceTokenizer(Tokenizer):
+    """A sentencepiece model that spells the characters it lacks in bytes."""
+
+    def __init__(self, model: bytes) -> None:
+        from sentencepiece import SentencePieceProcessor
+
+        self._processor = SentencePieceProcessor(model_proto=model)
+        # sentencepiece adds a space at the start of a text, and removes it again. To avoid that in mid-text we
+        # start with a NUL, which is never part of a piece.
+        self._nul = self._processor.piece_to_id("<0x00>")
+        self._space_mark = [self._processor.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
+        super().__init__(self._processor.get_piece_size())
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return [self._encode(text) for text in texts]
+
+    def _encode(self, text: str) -> list[int]:
+        # A space mark in the text itself would come back as a space, unless it is spelled in bytes.
+        first, *others = text.split(_SPACE_MARK)
+        ids = self._processor.encode(first)
+        for other in others:
+            after_nul = self._processor.encode("\0" + other)
+            ids += self._space_mark + after_nul[after_nul.index(self._nul) + 1 :]
+        return ids
+
+    def _decode_pieces(self, ids: list[int], starts_text: bool) -> str:
+        return self._processor.decode(ids) if starts_text else self._processor.decode([self._nul, *ids])[1:]
+
+
+def train_tokenizer(texts: Iterable[str], kind: str, vocab_size: int, folder: Path) -> None:
+    """`vocab_size` counts pieces, without the sentinels. Too little text gives fewer."""
+    if kind not in KINDS:
+        raise InputError(f'unknown tokenizer.kind "{kind}". {suggestion(kind, KINDS)}')
+    folder.mkdir(parents=True, exist_ok=True)
+    if kind != "bytes":
+        (folder / _MODEL_FILE).write_bytes(_train_pieces(list(_sentences(texts)), kind, vocab_size))
+    (folder / _KIND_FILE).write_text(json.dumps({"kind": kind}), encoding="utf-8")
+
+
+def load_tokenizer(folder: Path) -> Tokenizer:
+    if json.loads((folder / _KIND_FILE).read_text(encoding="utf-8"))["kind"] == "bytes":
+        return ByteTokenizer()
+    return PieceTokenizer((folder / _MODEL_FILE).read_bytes())
+
+
+def _sentences(texts: Iterable[str]) -> Iterator[str]:
+    """The texts in short parts, cut at a space where there is one."""
+    for text in texts:
+        # The trainer drops any sentence with U+2585, which it uses for unknown characters.
+        text, start = text.replace("\u2585", " "), 0
+        while start < len(text):
+            end = start + _SENTENCE
+            space = text.rfind(" ", start + 1, end) if end < len(text) else -1
+            if (part := text[start : end if space < 0 else space]).strip():
+                yield part
+            start = end if space < 0 else space + 1
+
+
+def _train_pieces(sentences: list[str], kind: str, vocab_size: int) -> bytes:
+    from sentencepiece import SentencePieceTrainer
+
+    if vocab_size < MIN_VOCAB_SIZE:
+        raise InputError(f"tokenizer.vocab_size is {vocab_size}, but must be at least {MIN_VOCAB_SIZE}.")
+    if not sentences:
+        raise InputError("there is no text to train the tokenizer on. Check the corpus, or set tokenizer.kind: bytes.")
+    model = io.BytesIO()  # given a path instead, the trainer would write that path into the model
+    try:
+        SentencePieceTrainer.train(
+            sentence_iterator=iter(sentences),
+            model_writer=model,
+            model_type=kind,
+            vocab_size=vocab_size,
+            hard_vocab_limit=False,
+            max_sentence_length=4 * _SENTENCE,  # bytes
+            normalization_rule_name="identity",
+            remove_extra_whitespaces=False,
+            byte_fallback=True,
+            pad_id=PAD,
+            eos_id=EOS,
+            unk_id=_UNKNOWN,
+            bos_id=-1,
+            num_threads=1,
+            minloglevel=2,
+        )
+    except RuntimeError as error:
+        if "smaller than required_chars" not in str(error):
+            raise
+        needed = _BYTE_PIECES + len({character for sentence in sentences for character in sentence}) + 1
+        raise InputError(
+            f"tokenizer.vocab_size is {vocab_size}, too small for the many different characters of this text. "
+            f"Raise it to {needed} or more, or set tokenizer.kind: bytes."
+        ) from None
+    return model.getvalue()

@@ -1,0 +1,23 @@
+"""The metrics' names. `scoring.score` computes them; this module imports nothing, so that `plan` stays quick."""
+
+TEXT_METRICS = (
+    "accuracy",
+    "f1",
+    "macro_f1",
+    "matthews",
+    "pearson",
+    "spearman",
+    "exact_match",
+    "token_f1",
+    "bleu",
+    "chrf",
+    "rouge1",
+    "rouge2",
+    "rougeL",
+    "invalid_rate",
+)
+LIKELIHOOD_METRICS = ("token_accuracy", "nll", "bits_per_byte")
+METRICS = TEXT_METRICS + LIKELIHOOD_METRICS
+
+# These need the task's `labels`. f1 needs exactly two, of which the second is the positive one.
+NEED_LABELS = ("f1", "invalid_rate")

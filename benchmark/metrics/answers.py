@@ -1,0 +1,42 @@
+"""SQuAD's metrics: case, ASCII punctuation and English articles do not count, and the best reference is taken."""
+
+import re
+import string
+from collections import Counter
+from statistics import fmean
+
+from benchmark.metrics.local_metric import LocalMetric
+
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+_ARTICLE = re.compile(r"\b(a|an|the)\b")
+
+
+class _BestAnswer(LocalMetric):
+    def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
+        return 100 * fmean(
+            max(self.agreement(_words(prediction), _words(answer)) for answer in answers)
+            for prediction, answers in zip(predictions, references, strict=True)
+        )
+
+    def agreement(self, predicted: list[str], answer: list[str]) -> float:
+        raise NotImplementedError
+
+
+class ExactMatch(_BestAnswer):
+    """The share of predictions with the very words of a reference."""
+
+    def agreement(self, predicted: list[str], answer: list[str]) -> float:
+        return predicted == answer
+
+
+class TokenF1(_BestAnswer):
+    """The mean F1 of shared words. As in SQuAD 2, an empty prediction is right for an empty answer."""
+
+    def agreement(self, predicted: list[str], answer: list[str]) -> float:
+        if predicted == answer:
+            return 1
+        return 2 * (Counter(predicted) & Counter(answer)).total() / (len(predicted) + len(answer))
+
+
+def _words(text: str) -> list[str]:
+    return _ARTICLE.sub(" ", text.lower().translate(_NO_PUNCTUATION)).split()

@@ -1,0 +1,81 @@
+"""Metrics over label words. As in T5, a prediction that is not exactly a label is wrong.
+
+White space around a label does not count. Of several references, any one is right.
+"""
+
+from statistics import fmean
+
+from benchmark.errors import InputError
+from benchmark.metrics.local_metric import LocalMetric
+from lightning_modules.checks import suggestion
+
+_INVALID = -1
+
+
+class Accuracy(LocalMetric):
+    """The share of predictions that equal a reference."""
+
+    def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
+        return 100 * fmean(
+            prediction.strip() in map(str.strip, answers)
+            for prediction, answers in zip(predictions, references, strict=True)
+        )
+
+
+class InvalidRate(LocalMetric):
+    """The share of predictions that are none of the labels."""
+
+    def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
+        if not labels:
+            raise InputError("the metric invalid_rate needs the task's `labels`. List them, or drop the metric.")
+        valid = {label.strip() for label in labels}
+        return 100 * fmean(prediction.strip() not in valid for prediction in predictions)
+
+
+class F1(LocalMetric):
+    """F1 of the second of two labels. An invalid prediction counts as the opposite of the truth."""
+
+    def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
+        from sklearn.metrics import f1_score
+
+        if not labels or len(labels) != 2:
+            raise InputError("the metric f1 needs two `labels`, the positive one second. For more, use macro_f1.")
+        truths, guesses = _classes(predictions, references, labels)
+        guesses = [1 - truth if guess == _INVALID else guess for truth, guess in zip(truths, guesses, strict=True)]
+        return 100 * f1_score(truths, guesses, zero_division=0)
+
+
+class MacroF1(LocalMetric):
+    """The mean F1 over all labels, or without `labels` over the references' values."""
+
+    def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
+        from sklearn.metrics import f1_score
+
+        labels = labels or _values(references)
+        truths, guesses = _classes(predictions, references, labels)
+        return 100 * f1_score(truths, guesses, labels=range(len(labels)), average="macro", zero_division=0)
+
+
+class Matthews(LocalMetric):
+    """Matthews correlation, with invalid predictions as a class of their own."""
+
+    def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
+        from sklearn.metrics import matthews_corrcoef
+
+        truths, guesses = _classes(predictions, references, labels or _values(references))
+        return 100 * matthews_corrcoef(truths, guesses) if len(set(guesses)) > 1 else 0
+
+
+def _values(references: list[list[str]]) -> list[str]:
+    return sorted({answer.strip() for answers in references for answer in answers})
+
+
+def _classes(predictions: list[str], references: list[list[str]], labels: list[str]) -> tuple[list[int], list[int]]:
+    """The true and the predicted class numbers."""
+    numbers = {label.strip(): number for number, label in enumerate(labels)}
+    for value in _values(references):
+        if value not in numbers:
+            raise InputError(f'the target "{value}" is not among the task\'s `labels`. {suggestion(value, labels)}')
+    guesses = [numbers.get(prediction.strip(), _INVALID) for prediction in predictions]
+    accepted = [[numbers[answer.strip()] for answer in answers] for answers in references]
+    return [guess if guess in right else right[0] for guess, right in zip(guesses, accepted, strict=True)], guesses

@@ -1,0 +1,69 @@
+"""Metrics for translations and summaries, with T5's options."""
+
+from itertools import zip_longest
+from statistics import fmean
+
+from benchmark.metrics.local_metric import LocalMetric
+
+
+class Bleu(LocalMetric):
+    """SacreBLEU over the corpus: case kept, exponential smoothing, the "intl" tokenizer."""
+
+    def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
+        from sacrebleu import BLEU
+
+        bleu = BLEU(tokenize="intl", smooth_method="exp", force=True)  # force: no warning about tokenized text
+        return min(100, bleu.corpus_score(predictions, _streams(references)).score)  # rounding can pass 100
+
+
+class Chrf(LocalMetric):
+    """SacreBLEU's chrF over the corpus, with its defaults."""
+
+    def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
+        from sacrebleu import CHRF
+
+        return CHRF().corpus_score(predictions, _streams(references)).score
+
+
+class _Rouge(LocalMetric):
+    """The mean F-measure against the best reference, unstemmed. rouge_score sees only a to z and digits."""
+
+    variant: str
+
+    def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
+        from rouge_score.rouge_scorer import RougeScorer
+        from rouge_score.tokenizers import DefaultTokenizer
+
+        # Left to choose its own tokenizer, the scorer logs a line and sets up the root logger.
+        scorer = RougeScorer([self.variant], tokenizer=DefaultTokenizer())
+        return 100 * fmean(
+            scorer.score_multi(map(_sentence_lines, answers), _sentence_lines(prediction))[self.variant].fmeasure
+            for prediction, answers in zip(predictions, references, strict=True)
+        )
+
+
+class Rouge1(_Rouge):
+    """ROUGE over single words."""
+
+    variant = "rouge1"
+
+
+class Rouge2(_Rouge):
+    """ROUGE over pairs of words."""
+
+    variant = "rouge2"
+
+
+class RougeL(_Rouge):
+    """Summary-level ROUGE-L (rougeLsum), which is what T5 reports."""
+
+    variant = "rougeLsum"
+
+
+def _streams(references: list[list[str]]) -> list[tuple[str, ...]]:
+    """All first references, all second ones, and so on. SacreBLEU takes None where an example has no more."""
+    return list(zip_longest(*references))
+
+
+def _sentence_lines(text: str) -> str:
+    return text.replace(" . ", " .\n")
