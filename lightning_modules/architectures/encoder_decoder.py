@@ -6,11 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lightning_modules.architectures.architecture import Architecture, Decoding
+from lightning_modules.architectures.architecture import Decoding
 from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.architectures.transformer import Transformer
 from lightning_modules.objectives.objective import Pair
 from lightning_modules.transformer.cached_decoding import CachedDecoding
-from lightning_modules.transformer.embedding import TokenEmbedding
 from lightning_modules.transformer.layout import Layout, flatten, lay_out, shifted_right
 from lightning_modules.transformer.stack import Memory, Stack
 from lightning_modules.vocabulary import PAD, Tokens, with_eos
@@ -24,10 +24,9 @@ class EncoderDecoderBatch(NamedTuple):
     labels_N: Tensor
 
 
-class EncoderDecoder(Architecture):
+class EncoderDecoder(Transformer):
     def __init__(self, config: ModelConfig, embedding_rows: int) -> None:
-        super().__init__(config)
-        self.embedding = TokenEmbedding(config, embedding_rows)
+        super().__init__(config, embedding_rows)
         self.encoder = Stack(config, config.encoder_depth, two_way=True)
         self.decoder = Stack(config, config.decoder_depth, two_way=False, cross_attention=True)
         if config.share_stacks:
@@ -40,11 +39,10 @@ class EncoderDecoder(Architecture):
         fed_N = flatten([shifted_right(target) for target in targets])
         return EncoderDecoderBatch(flatten(sources), source_layout, fed_N, target_layout, flatten(targets))
 
-    def forward(self, batch: EncoderDecoderBatch) -> Tensor:
+    def hidden_states(self, batch: EncoderDecoderBatch) -> Tensor:
         layout = batch.target_layout
         memory = self._encode(batch.source_M, batch.source_layout, readers=layout)
-        hidden_ND = self.decoder(self.embedding(batch.fed_N), layout, layout.causal(), memory)
-        return self.embedding.logits(hidden_ND)
+        return self.decoder(self.embedding(batch.fed_N), layout, layout.causal(), memory)
 
     def start_decoding(self, inputs: Sequence[Tokens]) -> Decoding:
         device = self.embedding.table.weight.device

@@ -1,8 +1,8 @@
 """One stack that reads the inputs and goes on with the targets.
 
-    fed     0  a  b  EOS  x  y
-    label            x    y  EOS
-    prefix  1  1  1  1    0  0
+fed     0  a  b  EOS  x  y
+label            x    y  EOS
+prefix  1  1  1  1    0  0
 """
 
 from collections.abc import Sequence
@@ -11,11 +11,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from lightning_modules.architectures.architecture import Architecture, Decoding
+from lightning_modules.architectures.architecture import Decoding
 from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.architectures.transformer import Transformer
 from lightning_modules.objectives.objective import Pair
 from lightning_modules.transformer.cached_decoding import CachedDecoding
-from lightning_modules.transformer.embedding import TokenEmbedding
 from lightning_modules.transformer.layout import Layout, flatten, lay_out
 from lightning_modules.transformer.stack import Stack
 from lightning_modules.vocabulary import EOS, PAD, Tokens, with_eos
@@ -30,14 +30,13 @@ class SingleStackBatch(NamedTuple):
     labels_N: Tensor
 
 
-class DecoderOnly(Architecture):
+class DecoderOnly(Transformer):
     """Causal throughout."""
 
     sees_whole_prefix: ClassVar[bool] = False
 
     def __init__(self, config: ModelConfig, embedding_rows: int) -> None:
-        super().__init__(config)
-        self.embedding = TokenEmbedding(config, embedding_rows)
+        super().__init__(config, embedding_rows)
         self.decoder = Stack(config, config.decoder_depth, two_way=self.sees_whole_prefix)
 
     def collate(self, pairs: Sequence[Pair], pack: bool = True) -> SingleStackBatch:
@@ -55,10 +54,10 @@ class DecoderOnly(Architecture):
             labels_N=flatten([with_eos(pair.targets) for pair in pairs]),
         )
 
-    def forward(self, batch: SingleStackBatch) -> Tensor:
+    def hidden_states(self, batch: SingleStackBatch) -> Tensor:
         visible_RLL = self._visible(batch.layout, batch.in_prefix_M)
         hidden_MD = self.decoder(self.embedding(batch.fed_M), batch.layout, visible_RLL)
-        return self.embedding.logits(hidden_MD.index_select(0, batch.predicting_N))
+        return hidden_MD.index_select(0, batch.predicting_N)
 
     def start_decoding(self, inputs: Sequence[Tokens]) -> Decoding:
         device = self.embedding.table.weight.device

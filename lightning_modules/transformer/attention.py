@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.transformer.layout import Layout
+from lightning_modules.transformer.norm import RMSNorm
 
 # Finite, so that a padding slot that sees nothing gets numbers and not NaN.
 HIDDEN = -1e9
@@ -40,7 +41,7 @@ class Attention(nn.Module):
         width = config.d_model
         self.heads = config.heads
         self.dropout = config.dropout
-        self.norm = nn.RMSNorm(width, eps=1e-6)
+        self.norm = RMSNorm(width)
         # T5 folds 1/sqrt(head width) into the query's initialisation.
         self.query_scale = (width // config.heads) ** -0.5
         self.query = projection(width, width, std=width**-0.5 * self.query_scale)

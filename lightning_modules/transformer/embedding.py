@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.transformer.cross_entropy import cross_entropy
 
 
 class TokenEmbedding(nn.Module):
@@ -18,5 +19,11 @@ class TokenEmbedding(nn.Module):
         return self.table(tokens_N)
 
     def logits(self, hidden_ND: Tensor) -> Tensor:
-        output = self.table if self.output is None else self.output
-        return F.linear(hidden_ND * self.output_scale, output.weight)
+        return F.linear(hidden_ND * self.output_scale, self._output_VD)
+
+    def loss(self, hidden_ND: Tensor, labels_N: Tensor, z_loss: float) -> tuple[Tensor, Tensor]:
+        return cross_entropy(hidden_ND * self.output_scale, self._output_VD, labels_N, z_loss)
+
+    @property
+    def _output_VD(self) -> Tensor:
+        return (self.table if self.output is None else self.output).weight

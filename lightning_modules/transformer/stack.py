@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.transformer.attention import Attention, KeysValues, additive_mask, projection
 from lightning_modules.transformer.layout import Layout
+from lightning_modules.transformer.norm import RMSNorm
 from lightning_modules.transformer.positions import PositionBias
 
 Cache = dict[int, KeysValues]
@@ -27,7 +28,7 @@ class Memory(NamedTuple):
 class FeedForward(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.norm = nn.RMSNorm(config.d_model, eps=1e-6)
+        self.norm = RMSNorm(config.d_model)
         self.widen = projection(config.d_model, config.d_ff)
         self.dropout = nn.Dropout(config.dropout)
         self.narrow = projection(config.d_ff, config.d_model)
@@ -43,7 +44,7 @@ class Stack(nn.Module):
         self.self_attention = nn.ModuleList(Attention(config) for _ in range(depth))
         self.cross_attention = nn.ModuleList(Attention(config) for _ in range(depth if cross_attention else 0))
         self.feed_forward = nn.ModuleList(FeedForward(config) for _ in range(depth))
-        self.norm = nn.RMSNorm(config.d_model, eps=1e-6)
+        self.norm = RMSNorm(config.d_model)
         self.dropout = nn.Dropout(config.dropout)
 
     def share_weights_of(self, other: "Stack") -> None:

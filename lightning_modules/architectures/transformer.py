@@ -1,0 +1,26 @@
+"""What the transformer families share: one output layer, and a fast loss through it."""
+
+from abc import abstractmethod
+from typing import Any
+
+from torch import Tensor
+
+from lightning_modules.architectures.architecture import Architecture, Batch
+from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.transformer.embedding import TokenEmbedding
+
+
+class Transformer(Architecture):
+    def __init__(self, config: ModelConfig, embedding_rows: int) -> None:
+        super().__init__(config)
+        self.embedding = TokenEmbedding(config, embedding_rows)
+
+    @abstractmethod
+    def hidden_states(self, batch: Any) -> Tensor:
+        """What the output layer reads, for each of `batch.labels_N`."""
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.embedding.logits(self.hidden_states(batch))
+
+    def loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        return self.embedding.loss(self.hidden_states(batch), batch.labels_N, self.config.z_loss)

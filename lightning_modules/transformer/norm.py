@@ -1,0 +1,41 @@
+"""T5's RMS norm."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+
+EPSILON = 1e-6
+
+
+class RMSNorm(nn.RMSNorm):
+    def __init__(self, width: int) -> None:
+        super().__init__(width, eps=EPSILON)
+
+    def forward(self, hidden_ND: Tensor) -> Tensor:
+        if hidden_ND.is_cpu and hidden_ND.requires_grad and hidden_ND.dtype == self.weight.dtype:
+            return _CpuRMSNorm.apply(hidden_ND, self.weight)
+        return super().forward(hidden_ND)
+
+
+class _CpuRMSNorm(torch.autograd.Function):
+    """torch has no fused CPU kernel, and autograd makes more than twice as many passes over the tokens."""
+
+    @staticmethod
+    def forward(ctx: Any, hidden_ND: Tensor, weight_D: Tensor) -> Tensor:
+        length_N1 = torch.linalg.vector_norm(hidden_ND, dim=1, keepdim=True)
+        scale_N1 = length_N1.square_().div_(len(weight_D)).add_(EPSILON).rsqrt_()
+        normed_ND = hidden_ND * scale_N1
+        ctx.save_for_backward(normed_ND, scale_N1, weight_D)
+        return normed_ND * weight_D
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient_ND: Tensor) -> Any:
+        normed_ND, scale_N1, weight_D = ctx.saved_tensors
+        product_ND = gradient_ND * normed_ND
+        # The part of the gradient that would only lengthen the vector, which the norm undoes.
+        along_N1 = (product_ND @ weight_D)[:, None]
+        across_ND = (gradient_ND * weight_D).addcmul_(normed_ND, along_N1, value=-1 / len(weight_D))
+        return across_ND.mul_(scale_N1), product_ND.sum(0)
