@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from benchmark.data.records import read_records
 from benchmark.errors import InputError
 from benchmark.report.escaping import unguard_formula
 from lightning_modules.checks import suggestion
@@ -45,11 +46,7 @@ def read_results(paths: Sequence[Path]) -> pd.DataFrame:
 
 
 def _read_rows(path: Path) -> Iterator[tuple[str, tuple]]:
-    from benchmark.data.records import read_records
-
     records = list(read_records(path, COLUMNS[:-1], optional=("status",)))
-    if not records:
-        raise InputError(f"{path}: no results. Add a row for each arm, seed, task and metric under the header.")
     decimal_marks = _decimal_marks(record.values["value"].strip() for record in records)
     for record in records:
         place = f"{path}:{record.line}"

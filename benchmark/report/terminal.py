@@ -15,6 +15,7 @@ from benchmark.report.table import Table
 
 _HEADER = ("arm", "score", "difference", "95% interval", "verdict")
 _STYLES = {"better": "bold green", "worse": "bold red", "equivalent": "cyan", "inconclusive": "dim", "verdict": "dim"}
+_ASCII = str.maketrans({"★": "*", "±": "+-"})
 _GAP = "  "
 _WIDEST_PROSE = 110
 
@@ -28,6 +29,10 @@ def print_table(table: Table, console: Console) -> None:
     lines += [Text(_wrap(warning, prose_width, "! "), style="yellow") for warning in table.warnings]
     lines += [Text(_wrap(note, prose_width, "- ")) for note in table.notes]
     for line in lines:
+        if console.options.ascii_only:
+            line.plain = (
+                line.plain.translate(_ASCII).encode(console.encoding, "backslashreplace").decode(console.encoding)
+            )
         console.print(line, soft_wrap=True)
 
 

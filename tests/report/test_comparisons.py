@@ -1,0 +1,162 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from benchmark.errors import InputError
+from benchmark.report.comparisons import compare
+from benchmark.report.description import Problem
+from benchmark.report.scores import Column, Score, Scores
+from benchmark.report.significance import holm
+
+BASE = [70.0, 71.0, 72.0]
+
+
+@pytest.mark.parametrize("arm", [[75.0, 76.0, 77.0], [60.5, 69.0], [71.2, 71.3, 71.1, 71.25, 71.4], [80.0, 80.0, 80.0]])
+@pytest.mark.filterwarnings("ignore:Precision loss")
+def test_one_comparison_equals_scipys_welch_test(results, report, arm):
+    [row], _ = report(results(task={"base": BASE, "arm": arm}))
+    expected = stats.ttest_ind(arm, BASE, equal_var=False)
+    assert [float(row[name]) for name in ("delta", "low", "high", "p")] == pytest.approx(
+        [np.mean(arm) - 71, *expected.confidence_interval(), expected.pvalue], rel=1e-9
+    )
+    assert (row["n"], row["n_baseline"]) == (str(len(arm)), "3")
+
+
+def test_the_table_matches_a_hand_calculation(results, report):
+    # Both deviations are 1, so the error is sqrt(2/3) and, with t(4) = 2.776, the interval is 5 ± 2.267.
+    _, table = report(results(task={"base": BASE, "arm": [75, 76, 77]}))
+    assert "| ★ base | 71.00 ± 1.00 |  |" in table
+    assert "| arm | 76.00 ± 1.00 | +5.00 [+2.73, +7.27] better |" in table
+    assert "mean ± standard deviation over 3 seeds" in table
+    assert "Warning" not in table
+
+
+def test_holm_steps_down_never_falls_and_stops_at_one():
+    assert holm({"a": 0.01, "b": 0.04, "c": 0.03, "d": 0.005}) == pytest.approx(
+        {"a": 0.03, "b": 0.06, "c": 0.06, "d": 0.02}
+    )
+    assert holm({"a": 0.6, "b": 0.7}) == {"a": 1, "b": 1}
+
+
+def test_verdicts_are_corrected_over_arms_and_tasks(results, report):
+    ahead = [73.5, 74.5, 75.5]
+    level = {"base": BASE, "arm": BASE, "other": BASE}
+    [row, *_], table = report(results(first=level | {"arm": ahead}, second=level))
+    alone = stats.ttest_ind(ahead, BASE, equal_var=False).pvalue
+    assert alone < 0.05 < 4 * alone
+    assert (float(row["p_unadjusted"]), float(row["p"])) == pytest.approx((alone, 4 * alone))
+    assert float(row["low"]) > 0
+    assert row["verdict"] == "inconclusive"
+    assert "Holm, 4 comparisons" in table
+
+
+@pytest.mark.parametrize(
+    ("metric", "verdicts"),
+    [(name, ["better", "worse"]) for name in ("accuracy", "gloss", "loss_reduction")]
+    + [(name, ["worse", "better"]) for name in ("nll", "bits_per_byte", "invalid_rate", "Perplexity", "val_loss")],
+)
+def test_the_metric_sets_which_way_is_better(results, report, metric, verdicts):
+    rows, _ = report(results(metric, task={"base": BASE, "up": [80, 81, 82], "down": [60, 61, 62]}))
+    assert [row["verdict"] for row in rows] == verdicts
+
+
+def test_equivalence_is_two_one_sided_tests_against_the_tasks_own_margin(results, report):
+    arm = np.array([69.8, 70.9, 71.5])
+    arms = {"base": BASE, "arm": arm}
+    rows, _ = report(results(first=arms, second=arms), margins={"first": 3})
+    above = stats.ttest_ind(arm + 3, BASE, equal_var=False, alternative="greater").pvalue
+    below = stats.ttest_ind(arm - 3, BASE, equal_var=False, alternative="less").pvalue
+    assert float(rows[0]["p_equivalent"]) == pytest.approx(max(above, below))
+    assert [row["verdict"] for row in rows] == ["equivalent", "inconclusive"]
+
+
+def test_equivalence_is_corrected_too(results, report):
+    # t = 2 / sqrt(2/3) = 2.45 on 4 degrees of freedom: p is 0.035 alone, and 0.070 as one of two.
+    [alone], _ = report(results(task={"base": BASE, "a": BASE}), margins={"task": 2})
+    [one_of_two, _], _ = report(results(task={"base": BASE, "a": BASE, "b": BASE}), margins={"task": 2})
+    assert (alone["verdict"], one_of_two["verdict"]) == ("equivalent", "inconclusive")
+
+
+def test_a_real_difference_within_the_margin_is_equivalent(results, report):
+    [row], _ = report(results(task={"base": [70, 70.01, 70.02], "arm": [70.2, 70.21, 70.22]}), margins={"task": 1})
+    assert float(row["p"]) < 0.05
+    assert row["verdict"] == "equivalent"
+
+
+@pytest.mark.parametrize(
+    ("base", "arm", "reason"),
+    [
+        ([70], [90], "only one seed"),
+        (BASE, [90], "only one seed"),
+        ([70], [89, 90, 91], "only one seed"),
+        ([0.1, 0.1, 0.1], [0.7, 0.7, 0.7], "no variance"),
+        ([0, 0], [0, 0], "no variance"),
+        ([0.3, 0.1 + 0.2], [0.7, 0.7], "no variance"),
+    ],
+)
+def test_without_a_spread_there_is_a_difference_but_no_test(results, report, base, arm, reason):
+    [row], table = report(results(task={"base": base, "arm": arm}), margins={"task": 100})
+    assert float(row["delta"]) == pytest.approx(np.mean(arm) - np.mean(base))
+    assert (row["low"], row["high"], row["p"], row["verdict"]) == ("", "", "", "inconclusive")
+    assert reason in table
+
+
+def test_a_diverged_seed_is_not_averaged_away(results, report):
+    frame = results(task={"base": BASE, "arm": [90, "diverged", 90.5], "other": ["failed", "diverged", 90]})
+    rows, table = report(frame, problems=[Problem("arm", 1, "diverged", "the loss was nan at step 40")])
+    assert {(row["delta"], row["p"], row["verdict"]) for row in rows} == {("", "", "inconclusive")}
+    assert "| arm | diverged (1 of 3) | inconclusive |" in table
+    assert "| other | diverged (1 of 3), failed (1 of 3) | inconclusive |" in table
+    assert "arm diverged at seed 1: the loss was nan at step 40" in table
+    assert "other failed at seed 0: no cause was recorded" in table
+
+
+def test_a_failed_baseline_voids_only_its_own_task(results, report):
+    arm = [80, 81, 82]
+    rows, _ = report(results(first={"base": [70, 71, "failed"], "arm": arm}, second={"base": BASE, "arm": arm}))
+    assert [(row["delta"], row["verdict"]) for row in rows] == [("", "inconclusive"), ("10.0", "better")]
+
+
+def test_pending_seeds_give_a_partial_table_with_counts(results, report):
+    _, table = report(results(task={"base": BASE, "arm": [73, 75, "pending"], "late": ["pending"] * 3}))
+    assert table.startswith("# Title (partial)")
+    assert "| arm | 74.00 ± 1.41 (2 of 3 seeds) |" in table
+    assert "| late | pending | inconclusive |" in table
+
+
+def test_a_missing_row_is_counted_and_named(results, report):
+    _, table = report(results(first={"base": BASE, "a": BASE, "b": [1, 2]}, second={"base": BASE, "a": [1, 2]}))
+    assert "| a | 71.00 ± 1.00 | +0.00 [-2.27, +2.27] inconclusive | 1.50 ± 0.71 (2 seeds) |" in table
+    assert "a on second lacks seed 2; b has only seeds 0, 1" in table
+
+
+def test_an_arm_or_the_baseline_may_lack_a_task(results, report):
+    rows, table = report(results(first={"base": BASE, "a": BASE}, second={"b": BASE}))
+    assert [(row["arm"], row["task"], row["obstacle"]) for row in rows] == [
+        ("a", "first", ""),
+        ("b", "second", "no_baseline"),
+    ]
+    assert "| b | no result |  | 71.00 ± 1.00 | inconclusive |" in table
+
+
+def test_an_unknown_baseline_gets_a_suggestion(results, report, tmp_path):
+    with pytest.raises(InputError, match='Did you mean "base"'):
+        report(results(task={"base": BASE}), baseline="bsae")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("deviations", [(1, 1, 1, 1, 1), (1, 0.3, 0.5, 2, 3)])
+def test_with_no_true_difference_false_verdicts_are_rare_and_intervals_cover(deviations):
+    rng = np.random.default_rng(0)
+    arms = dict(zip(("base", "a", "b", "c", "d"), deviations, strict=True))
+    false, covered = [], []
+    for _ in range(600):
+        columns = [
+            Column(task, "accuracy", {arm: Score(values=rng.normal(70, sd, 3).tolist()) for arm, sd in arms.items()})
+            for task in ("x", "y", "z")
+        ]
+        comparisons = compare(Scores(columns, {arm: {0, 1, 2} for arm in arms}, partial=False), "base", {})
+        false.append(any(each.verdict != "inconclusive" for each in comparisons))
+        covered += [each.low < 0 < each.high for each in comparisons]
+    assert 0 < np.mean(false) <= 0.07
+    assert 0.93 <= np.mean(covered) <= 0.98

@@ -1,0 +1,188 @@
+import html
+import io
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+from rich.console import Console
+
+from benchmark.report.description import Choice, Description, Problem
+from benchmark.report.results import results_frame
+from benchmark.report.writing import print_report, write_report
+
+BASE = [70.0, 71.0, 72.0]
+FILES = ["comparisons.csv", "report.html", "results.csv", "table.md", "table.tex"]
+AWKWARD = ["a_b & 50% {x}", "<b>x</b>", "a|b", "=1+1", "[red]", "*a* _b_ `c`", r"\input $x^2$ #~", "1. --set &lt;"]
+
+
+@pytest.fixture
+def awkward(results):
+    """Results and a description with awkward text in every place that takes a user's."""
+    arms = {"base": BASE} | {name: [75, 76, 77] for name in AWKWARD}
+    frame = results(AWKWARD[1], **{AWKWARD[0]: arms, "other": {"base": [1, 2, "failed"]}})
+    problems = [Problem("base", 2, "failed", " ".join(AWKWARD))]
+    return frame, Description(" ".join(AWKWARD), "base", notes=AWKWARD, problems=problems)
+
+
+def printed(frame, description, width=80):
+    console = Console(file=io.StringIO(), width=width, force_terminal=False)
+    print_report(frame, description, console)
+    return console.file.getvalue()
+
+
+def texts_of(tag, page):
+    """The elements that hold nothing but text."""
+    return [html.unescape(text) for text in re.findall(rf"<{tag}\b[^>]*>([^<]*)</{tag}>", page)]
+
+
+def test_the_csv_files_start_with_their_public_columns(results, report, tmp_path):
+    report(results(task={"base": [1 / 3, "failed"]}))
+    assert (tmp_path / "results.csv").read_text().splitlines() == [
+        "arm,seed,task,metric,value,status",
+        "base,0,task,accuracy,0.3333333333333333,ok",
+        "base,1,task,accuracy,,failed",
+    ]
+    assert (tmp_path / "comparisons.csv").read_text().startswith("arm,task,metric,delta,low,high,p,verdict,")
+
+
+def test_order_is_that_of_first_appearance_and_the_first_metric_is_the_tables(report):
+    rows, table = report(
+        results_frame(
+            (arm, 0, task, metric, value, "ok")
+            for arm in ("z", "base", "a")
+            for task in ("y", "x")
+            for metric, value in (("f1", 11), ("accuracy", 99))
+        )
+    )
+    assert [row["arm"] + row["task"] + row["metric"] for row in rows] == ["zyf1", "zxf1", "ayf1", "axf1"]
+    assert "11.00" in table
+    assert "99" not in table
+
+
+def test_a_run_counted_twice_is_refused(results, report):
+    with pytest.raises(ValueError, match="Two rows"):
+        report(pd.concat([results(task={"base": BASE})] * 2))
+
+
+@pytest.mark.parametrize(
+    ("values", "text"),
+    [
+        ([0.810, 0.812, 0.814], "0.812 ± 0.002"),
+        ([4.0001, 4.0003, 4.0005], "4.0003 ± 0.0002"),
+        ([1e200, 3e200], "2.00e+200 ± 1.41e+200"),
+        ([0, 0], "0.00 ± 0.00"),
+    ],
+)
+def test_scores_keep_their_telling_digits(results, report, values, text):
+    assert f"| {text} |" in report(results(task={"base": values}))[1]
+
+
+def test_tuned_values_are_shown_and_only_an_edge_is_a_warning(results, report):
+    choices = [Choice("base", None, "lr", "0.003", None), Choice("arm", "task", "lr", "0.01", "high")]
+    _, table = report(results(task={"base": BASE, "arm": BASE}), choices=choices)
+    assert "Tuned for base: lr = 0.003." in table
+    [warning] = [line for line in table.splitlines() if "Warning" in line]
+    assert "lr = 0.01 for arm on task, at the high edge" in warning
+
+
+@pytest.mark.parametrize(("name", "cell"), [("table.md", "td"), ("report.html", "th")])
+def test_text_stays_text_on_a_page(awkward, tmp_path, name, cell):
+    frame, description = awkward
+    write_report(frame, description, tmp_path)
+    page = (tmp_path / name).read_text(encoding="utf-8")
+    if name == "table.md":
+        page = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(page)
+    assert texts_of("h1", page) == [description.title]
+    assert set(AWKWARD) <= set(texts_of(cell, page))
+    assert set(AWKWARD) <= set(texts_of("li", page))
+    assert "<b>" not in page
+
+
+def test_a_spreadsheet_sees_no_formula_and_negative_numbers_stay_numbers(results, report, tmp_path):
+    report(results(task={"base": [0, 2], "=1+1": [-1, -3]}))
+    assert "\n'=1+1,0,task,accuracy,-1.0,ok" in (tmp_path / "results.csv").read_text()
+    assert "\n'=1+1,task,accuracy,-3.0," in (tmp_path / "comparisons.csv").read_text()
+
+
+def test_text_is_escaped_for_latex(awkward, tmp_path):
+    write_report(*awkward, tmp_path)
+    source = (tmp_path / "table.tex").read_text(encoding="utf-8")
+    assert r"a\_b \& 50\% \{x\} & $76.00 \pm 1.00$ & no result \\" in source
+    assert r"{[}red{]} & $+5.00$ & $[+2.73, +7.27]$ & better \\" in source
+    assert r"\input" not in source
+
+
+def test_the_latex_compiles(awkward, tmp_path):
+    if not shutil.which("pdflatex") or subprocess.run(["kpsewhich", "booktabs.sty"], capture_output=True).returncode:
+        pytest.skip("needs pdflatex with booktabs")
+    write_report(*awkward, tmp_path)
+    (tmp_path / "paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
+    )
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+def test_text_stays_text_in_the_terminal(awkward):
+    text = printed(*awkward, width=200)
+    for name in AWKWARD:
+        assert re.search(rf"^{re.escape(name)} +76\.00 ± 1\.00", text, re.MULTILINE)
+
+
+def test_a_pipe_that_takes_only_ascii_still_gets_the_table(results):
+    pipe = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    print_report(results(task={"base": BASE, "größer": BASE}), Description("Title", "base"), Console(file=pipe))
+    assert b"* base  71.00 +- 1.00" in pipe.buffer.getvalue()
+
+
+def test_every_format_shows_the_count_of_a_partial_score(results, report, tmp_path):
+    frame = results(task={"base": BASE, "arm": [73, 75, "pending"]})
+    report(frame)
+    pages = [(tmp_path / name).read_text(encoding="utf-8") for name in ("table.md", "table.tex", "report.html")]
+    for page in [*pages, printed(frame, Description("Title", "base"))]:
+        assert "Title (partial)" in page
+        assert page.count("(2 of 3 seeds)") == 1
+
+
+def test_control_characters_never_reach_the_terminal(results):
+    text = printed(results(task={"base": BASE, "a\x1b[2J\nb": BASE}), Description("Title", "base"))
+    assert "a [2J b  71.00" in text
+
+
+@pytest.mark.parametrize("width", [80, 30])
+def test_the_terminal_cuts_no_name_or_number(results, width):
+    name = "a_very_long_name/" * 4
+    arms = {"base": BASE, name: [55, 56, 57]}
+    text = printed(results(**{f"task{number}": arms for number in range(8)}), Description("Title", "base"), width)
+    assert text.count(name) == 8
+    assert len(re.findall(r"56\.00 ± 1\.00 +-15\.00 +\[-17\.27, -12\.73\] +worse", text)) == 8
+    assert max(map(len, text.splitlines())) <= 80
+
+
+def test_writers_side_by_side_leave_the_bytes_of_one(awkward, tmp_path):
+    write_report(*awkward, tmp_path / "one")
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: write_report(*awkward, tmp_path / "many"), range(24)))
+    assert sorted(path.name for path in (tmp_path / "many").iterdir()) == FILES
+    for name in FILES:
+        assert (tmp_path / "many" / name).read_bytes() == (tmp_path / "one" / name).read_bytes()
+
+
+def test_an_open_file_is_replaced_and_not_overwritten(results, report, tmp_path):
+    _, first = report(results(task={"base": BASE}))
+    with (tmp_path / "table.md").open(encoding="utf-8") as reader:
+        report(results(task={"base": [1, 2]}))
+        assert reader.read() == first
+
+
+def test_the_report_loads_no_slow_library():
+    code = (
+        "import sys, benchmark.report.writing; print(sorted({'torch', 'scipy.stats', 'datasets'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
