@@ -48,10 +48,10 @@ class Database:
                 )
                 connection.execute(f"UPDATE experiments SET artifact_location = :root WHERE {MOVED_EXPERIMENTS}", root)
 
-    def settled_digests(self, experiment: str, workspace_id: str) -> set[str]:
-        """The digests of an experiment's runs, or none if anything in it needs repair."""
+    def settled_digests(self, experiment: str, workspace_id: str) -> dict[str, str]:
+        """Each run's digest, with that of its report. Empty if anything in the experiment needs repair."""
         if not self.path.exists():
-            return set()
+            return {}
         self.relocate()
         tags_by_run: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
         with self._connect() as connection:
@@ -65,11 +65,10 @@ class Database:
             repeated = run_ids[cell] != run_id
             orphaned = cell.seed is not None and tags.get(PARENT_TAG) != run_ids.get(cell.parent)
             if unfinished or repeated or orphaned:
-                return set()
+                return {}
         return {
-            tags.get("digest", "")
+            tags.get("digest", ""): tags["report"] if "report" in tags and (self.artifacts / run_id).exists() else ""
             for (run_id, _), tags in ours.items()
-            if "report" not in tags or (self.artifacts / run_id).exists()
         }
 
     def _connect(self) -> closing[sqlite3.Connection]:

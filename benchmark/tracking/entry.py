@@ -19,6 +19,10 @@ LONGEST_NAME = 110  # two names and a prefix fit MLflow's 250 characters
 LONGEST_VALUE = 6000
 
 
+class ReportNotUploaded(Exception):
+    """The artifact store failed, though the tracking store may be fine."""
+
+
 class Cell(NamedTuple):
     """A run's place in its experiment. An arm's parent run has no seed."""
 
@@ -85,16 +89,19 @@ class Entry:
 
     @cached_property
     def digest(self) -> str:
-        facts = [self.cell, self.status, self.fingerprint, self.cause, self.params, self.scores, self.report_digest]
+        """Covers all but the report, which is uploaded apart."""
+        facts = [self.cell, self.status, self.fingerprint, self.cause, self.params, self.scores]
         curves = {stage: hash_of(content) for stage, content in self.progress.items()}
         return hash_of(json.dumps([facts, curves], sort_keys=True).encode())
 
     def points(self) -> Iterator[Point]:
         for stage, content in self.progress.items():
             path = "/".join(map(safe_name, stage.split("/", 1)))
-            # What follows the last newline is still being written.
-            for line in content.split(b"\n")[:-1]:
-                record = json.loads(line)
+            for line in content.splitlines():
+                try:
+                    record = json.loads(line)
+                except ValueError:  # half written
+                    continue
                 for name in ("loss", "lr"):
                     yield Point(f"{name}/{path}", record["step"], finite_or_nan(record[name]), record["seconds"])
 

@@ -50,10 +50,14 @@ def logging_to(path: Path) -> Iterator[None]:
     finally:
         for logger, (handlers, propagate) in zip(loggers, before, strict=True):
             logger.handlers, logger.propagate = handlers, propagate
-        handler.close()
+        with suppress(OSError):
+            handler.close()
 
 
 class LogFile(logging.FileHandler):
+    def format(self, record: logging.LogRecord) -> str:
+        return without_password(super().format(record))
+
     def emit(self, record: logging.LogRecord) -> None:
         with suppress(OSError):
             super().emit(record)

@@ -12,12 +12,13 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from benchmark.tracking.entry import PARENT_TAG, Cell, Entry, mlflow_status
+from benchmark.tracking.entry import PARENT_TAG, Cell, Entry, ReportNotUploaded, mlflow_status
 
 # Without this the UI opens its GenAI view, which shows traces in place of runs.
 MODEL_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 PAGE_SIZE = 250
-BATCH_SIZE = 800  # the client splits a call of more than 1000 items, and sends its tags first
+# The client splits a larger call, and sends its tags with the first part.
+MOST_METRICS, MOST_PARAMS = 800, 100
 
 
 @dataclass
@@ -69,28 +70,26 @@ class MirroredExperiment:
                 client.delete_run(run.id)
             else:
                 self._arms[arm][seed] = run
+        for arm in self._arms:
+            self._adopt_seeds(arm)
 
     def write(self, entry: Entry) -> None:
         cell, runs = entry.cell, self._arms[entry.cell.arm]
         if cell.seed in runs and runs[cell.seed].contradicts(entry):
-            if None in runs and "digest" in runs[None].tags:  # its means include the run that is going
+            if runs[None].scores:  # the means include the run that is going
                 self._delete(cell.parent)
             self._delete(cell)
-            self._adopt_seeds(cell.arm)
-        if None not in runs or cell.seed is None:
+        if None not in runs:
             self._adopt_seeds(cell.arm)
         parent = runs[None]
         run = runs.get(cell.seed) or self._create(cell, {PARENT_TAG: parent.id, "fingerprint": entry.fingerprint})
-        if run is not parent:
-            self._log(run, tags={PARENT_TAG: parent.id})
+        if run.tags.get("digest") != entry.digest:
             if entry.status == "running":
                 self._set_status(parent, "running")
-
-        if entry.report:
-            self._upload_report(run, entry)
-        if run.tags.get("digest") != entry.digest:
             self._log_entry(run, entry)
         self._set_status(run, entry.status)
+        if entry.report:
+            self._upload_report(run, entry)
 
     def stop_running(self) -> None:
         for runs in self._arms.values():
@@ -129,18 +128,22 @@ class MirroredExperiment:
             self._client.delete_run(run.id)
 
     def _adopt_seeds(self, arm: str) -> None:
+        """Put the arm's seeds under its parent run, which is made if need be."""
         parent = self._arms[arm].get(None) or self._create(Cell(arm, None), {})
         for run in self._arms[arm].values():
             if run is not parent:
                 self._log(run, tags={PARENT_TAG: parent.id})
 
     def _upload_report(self, run: StoredRun, entry: Entry) -> None:
-        artifacts = get_artifact_repository(run.artifact_uri, tracking_uri=self._client.tracking_uri)
-        if run.tags.get("report") != entry.report_digest or not artifacts.list_artifacts():
-            self._log(run, tags={"report": "", "digest": ""})
-            for path in entry.report:
-                artifacts.log_artifact(str(path))
-            self._log(run, tags={"report": entry.report_digest})
+        try:
+            artifacts = get_artifact_repository(run.artifact_uri, tracking_uri=self._client.tracking_uri)
+            if run.tags.get("report") != entry.report_digest or not artifacts.list_artifacts():
+                self._log(run, tags={"report": ""})
+                for path in entry.report:
+                    artifacts.log_artifact(str(path))
+        except Exception as error:
+            raise ReportNotUploaded(f"the report was not uploaded: {error}") from error
+        self._log(run, tags={"report": entry.report_digest})
 
     def _log_entry(self, run: StoredRun, entry: Entry) -> None:
         params = [Param(key, value) for key, value in entry.params.items() if key not in run.params]
@@ -155,7 +158,7 @@ class MirroredExperiment:
         tags = {"status": entry.status, "digest": entry.digest}
         if entry.cause or "cause" in run.tags:
             tags["cause"] = entry.cause
-        if len(metrics) + len(params) > BATCH_SIZE or len(params) > 100:
+        if len(metrics) > MOST_METRICS or len(params) > MOST_PARAMS:
             self._client.log_batch(run.id, metrics, params, synchronous=True)
             metrics, params = [], []
         self._log(run, tags, metrics, params)

@@ -7,15 +7,15 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from textwrap import shorten
 from typing import Self
 
-from benchmark.tracking.entry import Cell, Entry
+from benchmark.tracking.entry import Cell, Entry, ReportNotUploaded
 from benchmark.tracking.environment import configure_client, logging_to, tracking_uri, without_password
 from benchmark.tracking.snapshot import Snapshot
 from benchmark.tracking.store import Store
 
 ROUND_SECONDS = 3.0
+RETRY_SECONDS = 10.0
 # After Ctrl-C: the time for snapshots, and then the time to mark what was running as stopped.
 HURRIED_FLUSH_SECONDS = 2.0
 HURRIED_STOP_SECONDS = 2.0
@@ -72,15 +72,23 @@ class Mirror:
             cleanup.callback(self._store.disconnect)
             last_round = False
             while not last_round:
-                last_round = self._closing.wait(ROUND_SECONDS)
-                try:
-                    self._behind = not self._write_due()
-                    if last_round:
-                        self._store.stop_running()
-                except Exception as error:
-                    self._behind = True
-                    self._forget_store()
-                    self._report(error)
+                last_round = self._closing.wait(RETRY_SECONDS if self._behind else ROUND_SECONDS)
+                # If the store worked until now, our view of it may only be stale: a run was deleted in the UI, say.
+                self._round(last_round, second_chance=bool(self._written))
+
+    def _round(self, last: bool, second_chance: bool) -> None:
+        try:
+            self._behind = not self._write_due()
+            if last:
+                self._store.stop_running()
+        except Exception as error:
+            self._behind = True
+            self._store.disconnect()
+            self._written.clear()
+            if second_chance:
+                self._round(last, second_chance=False)
+            else:
+                self._warn_once(error)
 
     def _write_due(self) -> bool:
         """Write new snapshots and the curves of running ones. False if any is left over."""
@@ -92,21 +100,19 @@ class Mirror:
                 continue
             if time.monotonic() > self._deadline:
                 return False
-            complete &= self._write(key, snapshot)
+            try:
+                self._store.write(snapshot.experiment, Entry.read(snapshot))
+                self._written[key] = snapshot
+            except ReportNotUploaded as error:
+                complete = False
+                self._warn_once(error)
         return complete
 
-    def _write(self, key: Key, snapshot: Snapshot) -> bool:
-        self._store.write(snapshot.experiment, Entry.read(snapshot))
-        self._written[key] = snapshot
-        return True
-
-    def _forget_store(self) -> None:
-        self._store.disconnect()
-        self._written.clear()
-
-    def _report(self, error: Exception) -> None:
+    def _warn_once(self, error: Exception) -> None:
         if not self._warned:
             self._warned = True
             log.error("Cannot write to MLflow", exc_info=error)
-            place = self._uri or "mlflow.db"
-            self._warn(without_password(f"Cannot write to MLflow at {place}: {shorten(str(error), 160)}"))
+            self._warn(
+                f"Cannot write to MLflow at {without_password(self._uri or 'mlflow.db')}. "
+                f"The work goes on, and MLflow catches up when it can. The cause is in {self._log_file}."
+            )

@@ -20,26 +20,17 @@ class Store:
         self._uri = uri
         self._database = Database(workspace)
         self._client: MlflowClient | None = None
-        self._settled: dict[str, set[str]] = {}
+        self._settled: dict[str, dict[str, str]] = {}
         self._experiments: dict[str, MirroredExperiment] = {}
 
     def write(self, experiment: str, entry: Entry) -> None:
         if self._uri is None and experiment not in self._experiments:
             if experiment not in self._settled:
                 self._settled[experiment] = self._database.settled_digests(experiment, self._workspace_id())
-            if entry.digest in self._settled[experiment]:
+            settled = self._settled[experiment]
+            if entry.digest in settled and entry.report_digest in ("", settled[entry.digest]):
                 return
-        self.open(experiment).write(entry)
-
-    def open(self, experiment: str) -> "MirroredExperiment":
-        if experiment not in self._experiments:
-            from benchmark.tracking.experiment import MirroredExperiment
-
-            artifacts = None if self._uri and is_server(self._uri) else self._database.artifacts.as_uri()
-            self._experiments[experiment] = MirroredExperiment(
-                self._connect(), experiment, self._workspace_id(), artifacts
-            )
-        return self._experiments[experiment]
+        self._open(experiment).write(entry)
 
     def stop_running(self) -> None:
         for experiment in self._experiments.values():
@@ -53,6 +44,16 @@ class Store:
         self._client = None
         self._settled.clear()
         self._experiments.clear()
+
+    def _open(self, experiment: str) -> "MirroredExperiment":
+        if experiment not in self._experiments:
+            from benchmark.tracking.experiment import MirroredExperiment
+
+            artifacts = None if self._uri and is_server(self._uri) else self._database.artifacts.as_uri()
+            self._experiments[experiment] = MirroredExperiment(
+                self._connect(), experiment, self._workspace_id(), artifacts
+            )
+        return self._experiments[experiment]
 
     def _connect(self) -> "MlflowClient":
         from mlflow import MlflowClient

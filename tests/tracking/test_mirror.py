@@ -1,0 +1,283 @@
+import itertools
+import math
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmark.tracking import experiment
+from benchmark.tracking.entry import Entry
+from benchmark.tracking.mirror import Mirror
+from benchmark.tracking.store import Store
+from tests.tracking.snapshots import EXPERIMENT, View, arm_run, progress, publish, seed_run, wait_for
+
+FINISHED = [("lm", "FINISHED"), ("lm seed 0", "FINISHED")]
+KILLED = [("lm", "KILLED"), ("lm seed 0", "KILLED")]
+RUNNING = [("lm", "RUNNING"), ("lm seed 0", "RUNNING")]
+FIRST_REPORT = {"report.html": "first report.html", "table.md": "first table.md"}
+
+
+def in_new_process(code, cwd):
+    root = Path(__file__).parents[2]
+    setup = f"import sys; sys.path.insert(0, {str(root)!r}); from tests.tracking.snapshots import *\n"
+    return subprocess.run([sys.executable, "-c", setup + code], cwd=cwd, capture_output=True, text=True)
+
+
+def test_seeds_nest_under_their_arm_with_settings_curves_scores_and_report(workspace, report, tmp_path):
+    (tmp_path / "progress").write_text(progress([1, 2]))
+    curves = {"pretrain": [tmp_path / "absent", tmp_path / "progress"], "finetune/sst2": [tmp_path / "absent"]}
+    publish(workspace, seed_run(curves=curves), seed_run(seed=1), arm_run(report=report))
+
+    view = View(workspace)
+    assert view.statuses() == [*FINISHED, ("lm seed 1", "FINISHED")]
+    assert view.run().data.tags["mlflow.parentRunId"] == view.run("lm").info.run_id
+    assert view.run().data.params == view.run("lm").data.params == {"model.layers": "2"}
+    assert view.run().data.metrics == {"score/sst2/accuracy": 71.5, "loss/pretrain": 1.0, "lr/pretrain": 0.01}
+    assert view.run("lm").data.metrics == {"score/sst2/accuracy": 72.0}
+    assert view.curve() == [(1, 0.5), (2, 1.0)]
+    assert view.artifacts(tmp_path) == FIRST_REPORT
+
+
+def test_a_failed_run_shows_its_cause_until_a_retry_succeeds(workspace):
+    view = View(workspace)
+    publish(workspace, seed_run(status="failed", scores={}, cause="out of memory"))
+    failed = view.run()
+    assert (failed.info.status, failed.data.tags["cause"]) == ("FAILED", "out of memory")
+
+    publish(workspace, seed_run())
+    assert view.run().info.run_id == failed.info.run_id
+    assert (view.run().info.status, view.run().data.tags["cause"]) == ("FINISHED", "")
+
+
+def test_a_live_curve_holds_each_point_once_through_a_rollback_and_a_rename(workspace, tmp_path):
+    partial, complete = tmp_path / "partial", tmp_path / "complete"
+    running = seed_run(status="running", scores={}, curves={"pretrain": [complete, partial]})
+    view = View(workspace)
+    with Mirror(workspace, print) as mirror:
+        mirror.publish(running)
+        wait_for(lambda: view.statuses() == RUNNING)
+        partial.write_text(progress([0, 1, 2, 3])[:-9])
+        wait_for(lambda: len(view.curve()) == 3)
+    assert view.statuses() == KILLED
+
+    partial.write_text(progress([0]))
+    with Mirror(workspace, print) as mirror:
+        mirror.publish(running)
+        wait_for(lambda: view.statuses() == RUNNING)
+        partial.write_text(progress([0, 1, 2, 3]).replace('"seconds": ', '"seconds": 9'))
+        partial.rename(complete)
+    assert view.curve() == [(0, 0.0), (1, 0.5), (2, 1.0), (3, 1.5)]
+
+
+def test_losses_that_are_not_finite_become_nan(workspace, tmp_path):
+    (tmp_path / "progress").write_text(progress([1, 2]).replace("0.5", "Infinity").replace("1.0", "NaN"))
+    diverged = seed_run(status="diverged", curves={"pretrain": [tmp_path / "progress"]}, scores={("a", "b"): math.nan})
+    publish(workspace, diverged)
+    view = View(workspace)
+    first = view.run().info.run_id
+    publish(workspace, diverged, seed_run(seed=1))
+    assert [math.isnan(loss) for _, loss in view.curve()] == [True, True]
+    assert (view.run().info.run_id, view.run().info.status) == (first, "FAILED")
+
+
+def test_any_task_name_gets_a_key_of_its_own(workspace, tmp_path):
+    tasks = ["a b", "a_b", "a=b", "a+b", "a/b", "a//b", "..", ".", "", "a/", " a", "naïve", "x" * 300, "x" * 301, "a\n"]
+    (tmp_path / "progress").write_text(progress([1]))
+    run = seed_run(
+        settings={f"tasks.{task}": "v" * 7000 for task in tasks},
+        scores={(task, "acc@1"): number for number, task in enumerate(tasks)},
+        curves={f"finetune/{task}": [tmp_path / "progress"] for task in tasks},
+    )
+    publish(workspace, run)
+    stored = View(workspace).run().data
+    assert sorted(value for key, value in stored.metrics.items() if key.startswith("score/")) == [*range(len(tasks))]
+    assert len(stored.metrics) == 3 * len(tasks)
+    assert len(stored.params) == len(tasks)
+
+
+@pytest.mark.parametrize("change", [{"fingerprint": "f2"}, {"settings": {"model.layers": "4"}}, {"settings": {}}])
+def test_changed_settings_replace_the_run_and_its_arms_means(workspace, change):
+    view = View(workspace)
+    publish(workspace, seed_run(), arm_run())
+    old = view.run().info.run_id
+    publish(workspace, seed_run(status="stopped", scores={}, **change))
+    assert view.statuses() == KILLED
+    assert view.run().data.metrics == view.run("lm").data.metrics == {}
+    assert view.client.get_run(old).info.lifecycle_stage == "deleted"
+
+
+@pytest.mark.parametrize(("means", "shown"), [({("sst2", "accuracy"): 60.0}, {"score/sst2/accuracy": 60.0}), ({}, {})])
+def test_an_arm_never_keeps_an_old_mean(workspace, means, shown):
+    publish(workspace, seed_run(), arm_run())
+    publish(workspace, arm_run(means=means))
+    view = View(workspace)
+    assert view.run("lm").data.metrics == shown
+    assert view.run().data.tags["mlflow.parentRunId"] == view.run("lm").info.run_id
+
+
+def test_the_report_is_uploaded_only_when_it_changed_or_was_lost(workspace, report):
+    publish(workspace, arm_run(report=report))
+    (stored,) = workspace.rglob("table.md")
+    stored.write_text("untouched")
+    publish(workspace, seed_run(), arm_run(report=report))
+    assert stored.read_text() == "untouched"
+
+    (report / "table.md").write_text("second")
+    publish(workspace, arm_run(report=report))
+    assert stored.read_text() == "second"
+
+    shutil.rmtree(workspace / "mlflow-artifacts")
+    publish(workspace, arm_run(report=report))
+    assert stored.read_text() == "second"
+
+
+def test_a_broken_artifact_store_holds_back_only_the_report(workspace, report):
+    (workspace / "mlflow-artifacts").touch()
+    warnings = []
+    with Mirror(workspace, warnings.append) as mirror:
+        for snapshot in (arm_run(report=report), arm_run(arm="bert", report=report), seed_run()):
+            mirror.publish(snapshot)
+    assert View(workspace).statuses() == [("bert", "FINISHED"), *FINISHED]
+    assert len(warnings) == 2
+
+
+def test_more_runs_than_a_page_are_each_found_again(workspace, monkeypatch):
+    monkeypatch.setattr(experiment, "PAGE_SIZE", 2)
+    publish(workspace, *(seed_run(seed=seed) for seed in range(5)))
+    publish(workspace, *(seed_run(seed=seed) for seed in range(6)))
+    assert [name for name, _ in View(workspace).statuses()] == ["lm", *(f"lm seed {seed}" for seed in range(6))]
+
+
+def test_a_deleted_experiment_comes_back_without_its_replaced_runs(workspace):
+    view = View(workspace)
+    publish(workspace, seed_run(), arm_run())
+    publish(workspace, seed_run(fingerprint="f2"), arm_run())
+    view.client.delete_experiment(view.experiment.experiment_id)
+    publish(workspace, seed_run(fingerprint="f2"), arm_run())
+    assert view.statuses() == FINISHED
+    assert view.run().data.tags["fingerprint"] == "f2"
+
+
+@pytest.mark.parametrize("name", ["lm", "lm seed 0"])
+def test_a_deleted_run_comes_back(workspace, name):
+    view = View(workspace)
+    publish(workspace, seed_run(), arm_run())
+    view.client.delete_run(view.run(name).info.run_id)
+    publish(workspace, seed_run(), arm_run())
+    assert view.statuses() == FINISHED
+    assert view.run().data.tags["mlflow.parentRunId"] == view.run("lm").info.run_id
+
+
+def test_a_database_deleted_during_a_sweep_is_rebuilt_over_a_half_made_one(workspace):
+    view, warnings = View(workspace), []
+    (workspace / "mlflow.db.partial").write_text("cut short")
+    with Mirror(workspace, warnings.append) as mirror:
+        mirror.publish(seed_run())
+        wait_for(lambda: ("lm seed 0", "FINISHED") in view.statuses())
+        (workspace / "mlflow.db").unlink()
+        mirror.publish(arm_run())
+    assert (view.statuses(), warnings) == (FINISHED, [])
+    assert [path.name for path in workspace.glob("mlflow.db*")] == ["mlflow.db"]
+
+
+def test_a_copied_workspace_uses_its_own_artifacts(workspace, report, tmp_path):
+    publish(workspace, arm_run(report=report))
+    copy = shutil.copytree(workspace, tmp_path / "100%25 a copy?")
+    shutil.rmtree(workspace)
+    publish(copy, arm_run(report=report), arm_run(arm="bert", report=report))
+    assert View(copy).artifacts(tmp_path) == FIRST_REPORT
+    assert len(list(copy.rglob("table.md"))) == 2
+    assert not workspace.exists()
+
+
+def test_a_damaged_database_gives_warnings_and_no_error(workspace):
+    (workspace / "mlflow.db").write_text("not a database")
+    warnings = []
+    with Mirror(workspace, warnings.append) as mirror:
+        mirror.publish(seed_run())
+    assert "the next `run` catches up" in warnings[1]
+    assert "not a database" in (workspace / "logs" / "mlflow.log").read_text()
+
+
+def test_ctrl_c_passes_through_and_leaves_nothing_running(workspace):
+    view = View(workspace)
+    with pytest.raises(KeyboardInterrupt), Mirror(workspace, print) as mirror:
+        mirror.publish(seed_run(status="running"))
+        wait_for(lambda: view.statuses() == RUNNING)
+        raise KeyboardInterrupt
+    wait_for(lambda: view.statuses() == KILLED)
+
+
+def test_runs_that_a_killed_driver_left_running_are_stopped(workspace):
+    publish(workspace, arm_run(arm="bert"))
+    Store(workspace, None).write(EXPERIMENT, Entry.read(seed_run(status="running")))
+    publish(workspace, arm_run(arm="bert"))
+    assert View(workspace).statuses() == [("bert", "FINISHED"), *KILLED]
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.slow
+def test_a_driver_killed_before_any_one_commit_is_caught_up_with(new_workspace, report, tmp_path):
+    from sqlalchemy import Engine, event
+
+    (tmp_path / "progress").write_text(progress(range(510)))  # more than one batch
+    old = [seed_run(fingerprint="old"), seed_run(seed=1), arm_run(means={("sst2", "accuracy"): 1.0})]
+    new = [seed_run(curves={"pretrain": [tmp_path / "progress"]}), seed_run(seed=1), arm_run(report=report)]
+    changes_left = 0
+
+    def die_in_turn(connection):
+        nonlocal changes_left
+        if connection.connection.dbapi_connection.in_transaction:
+            changes_left -= 1
+            if changes_left == -1:
+                connection.connection.dbapi_connection.rollback()
+                raise Killed
+
+    for survived in itertools.count():
+        workspace = new_workspace(f"runs{survived}")
+        publish(workspace, *old)
+        store, changes_left = Store(workspace, None), survived
+        event.listen(Engine, "commit", die_in_turn)
+        try:
+            for snapshot in new:
+                store.write(EXPERIMENT, Entry.read(snapshot))
+            break
+        except Killed:
+            store.disconnect()
+        finally:
+            event.remove(Engine, "commit", die_in_turn)
+
+        publish(workspace, *new)
+        view = View(workspace)
+        parent = view.run("lm")
+        assert view.statuses() == [*FINISHED, ("lm seed 1", "FINISHED")]
+        assert {run.data.tags.get("mlflow.parentRunId") for run in view.runs()} == {None, parent.info.run_id}
+        assert view.curve() == [(step, step / 2) for step in range(510)]
+        assert view.curve("lr/pretrain") == [(step, 0.01) for step in range(510)]
+        assert parent.data.metrics == {"score/sst2/accuracy": 72.0}
+        assert len(view.client.list_artifacts(parent.info.run_id)) == 2
+    assert survived > 10
+
+
+def test_an_unchanged_rerun_does_not_import_mlflow(workspace, report):
+    publish(workspace, seed_run(), seed_run(seed=1, status="stopped"), arm_run(report=report))
+    code = f"""
+import benchmark.tracking.ui
+publish(Path("."), seed_run(), seed_run(seed=1, status="stopped"), arm_run(report=Path({str(report)!r})))
+print("mlflow" in sys.modules)
+"""
+    assert in_new_process(code, cwd=workspace).stdout == "False\n"
+
+
+@pytest.mark.slow
+def test_a_first_run_prints_nothing_and_writes_only_in_the_workspace(workspace, tmp_path):
+    (workspace / "mlflow.db").unlink()
+    done = in_new_process("publish(Path('runs'), seed_run(), arm_run())", cwd=tmp_path)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert list(tmp_path.iterdir()) == [workspace]
+    assert View(workspace).statuses() == FINISHED

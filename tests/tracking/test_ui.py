@@ -1,0 +1,63 @@
+import signal
+import socket
+import subprocess
+import sys
+from http.client import HTTPConnection
+
+import psutil
+import pytest
+
+from benchmark.errors import InputError
+from benchmark.tracking.ui import serve
+from tests.tracking.snapshots import View, arm_run, publish, wait_for
+from tests.tracking_server import free_port
+
+
+def test_a_workspace_without_a_database_is_refused(tmp_path):
+    with pytest.raises(InputError, match="Run an experiment first"):
+        serve(tmp_path, free_port())
+
+
+def test_a_busy_port_is_refused(workspace):
+    with socket.create_server(("127.0.0.1", 0)) as busy, pytest.raises(InputError, match="Choose another port"):
+        serve(workspace, busy.getsockname()[1])
+
+
+def test_a_tracking_server_is_pointed_to(tmp_path, monkeypatch, capsys):
+    port = free_port()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@127.0.0.1:{port}")
+    assert serve(tmp_path, port) == 0
+    assert f"open http://127.0.0.1:{port}" in capsys.readouterr().out
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("stop", "exit_code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_the_ui_serves_a_moved_workspace_and_leaves_nothing_behind(workspace, report, tmp_path, stop, exit_code):
+    publish(workspace, arm_run(report=report))
+    run_id = View(workspace).run("lm").info.run_id
+    moved, port = workspace.rename(tmp_path / "moved runs"), free_port()
+    code = f"""
+import pathlib, signal, sys
+from benchmark.tracking.ui import serve
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
+sys.exit(serve(pathlib.Path("moved runs"), {port}))
+"""
+    with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, stdout=subprocess.PIPE, text=True) as ui:
+        try:
+            assert any(f"http://127.0.0.1:{port}" in line for line in ui.stdout)
+            servers = psutil.Process(ui.pid).children(recursive=True)
+            connection = HTTPConnection("127.0.0.1", port)
+            connection.request("GET", f"/get-artifact?run_uuid={run_id}&path=report.html")
+            assert connection.getresponse().read() == b"first report.html"
+        finally:
+            ui.send_signal(stop)
+    assert ui.returncode == exit_code
+    wait_for(lambda: all(map(has_ended, servers)))
+    assert set(tmp_path.iterdir()) == {moved, report}
