@@ -56,13 +56,14 @@ def _read_plain(
     lacking = [column for column in columns if not positions_of(column, ["text"])]
     names = locate(["text"], (), (*columns, *optional), str(path))
     for line, text in read_lines(path, encoding):
+        if not text.strip():
+            continue
         if lacking:
             raise InputError(
                 f'{path}:{line}: no column "{lacking[0]}". A plain text file has the one column "text". '
                 "Use that, or end the file's name in .csv, .tsv or .jsonl if it is a table."
             )
-        if text.strip():
-            yield line, dict.fromkeys(names, text.rstrip("\r\n"))
+        yield line, dict.fromkeys(names, text.rstrip("\r\n"))
 
 
 def _read_side_by_side(paths: Mapping[str, Path], encoding: str) -> Iterator[tuple[int, dict[str, str]]]:
