@@ -25,7 +25,7 @@ class Seq2SeqModule(LightningModule):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(torch_seed(seed, Stream.WEIGHTS))
             self.model = model.build(embedding_rows(vocabulary_size))
-        self._optimizer_config, self._steps = optimizer, steps
+        self._vocabulary_size, self._optimizer_config, self._steps = vocabulary_size, optimizer, steps
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return build_optimizer(self.model, self._optimizer_config)
@@ -43,11 +43,7 @@ class Seq2SeqModule(LightningModule):
 
     def generate(self, inputs: Sequence[Tokens], max_length: int = 128) -> list[list[int]]:
         """Greedy outputs, with dropout off."""
-        was_training = self.model.training
-        try:
-            return greedy(self.model.eval(), inputs, max_length)
-        finally:
-            self.model.train(was_training)
+        return greedy(self.model, inputs, max_length, self._vocabulary_size)
 
     def _generator(self) -> torch.Generator:
         on_gpu = self.device.type == "cuda"

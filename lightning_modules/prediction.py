@@ -1,6 +1,7 @@
 """What a trained model says: its outputs, and how likely it finds given targets."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import torch
@@ -22,13 +23,28 @@ class Likelihood(NamedTuple):
 
 
 @torch.inference_mode()
-def greedy(model: Architecture, inputs: Sequence[Tokens], max_length: int) -> list[list[int]]:
-    """At most `max_length` tokens for each input, without the end token. Finished rows leave the batch."""
+def greedy(
+    model: Architecture, inputs: Sequence[Tokens], max_length: int, vocabulary_size: int | None = None
+) -> list[list[int]]:
+    """At most `max_length` tokens for each input, without the end token.
+
+    With `vocabulary_size`, the embedding's spare rows, which no tokenizer can decode, are never chosen.
+    """
+    if not len(inputs):
+        return []
+    with _without_dropout(model):
+        return _decode_greedily(model, inputs, max_length, vocabulary_size)
+
+
+def _decode_greedily(
+    model: Architecture, inputs: Sequence[Tokens], max_length: int, vocabulary_size: int | None
+) -> list[list[int]]:
+    """Finished rows leave the batch."""
     outputs: list[list[int]] = [[] for _ in inputs]
     unfinished = outputs
     decoding = model.start_decoding(inputs)
     for length in range(1, max_length + 1):
-        tokens_B = decoding.logits_BV.argmax(-1)
+        tokens_B = decoding.logits_BV[:, :vocabulary_size].argmax(-1)
         tokens = tokens_B.tolist()
         going_on = [row for row, token in enumerate(tokens) if token != EOS]
         for row in going_on:
@@ -46,8 +62,11 @@ def greedy(model: Architecture, inputs: Sequence[Tokens], max_length: int) -> li
 
 @torch.inference_mode()
 def likelihoods(model: Architecture, pairs: Sequence[Pair]) -> list[Likelihood]:
+    if not pairs:
+        return []
     batch = move_data_to_device(model.collate(pairs), next(model.parameters()).device)
-    logits_NV = model(batch).float()
+    with _without_dropout(model):
+        logits_NV = model(batch).float()
     nll_N = F.cross_entropy(logits_NV, batch.labels_N, reduction="none").cpu().double()
     correct_N = (logits_NV.argmax(-1) == batch.labels_N).cpu()
     lengths = [len(pair.targets) + 1 for pair in pairs]
@@ -55,3 +74,13 @@ def likelihoods(model: Architecture, pairs: Sequence[Pair]) -> list[Likelihood]:
         Likelihood(float(nll.sum()), len(nll), int(correct.sum()))
         for nll, correct in zip(nll_N.split(lengths), correct_N.split(lengths), strict=True)
     ]
+
+
+@contextmanager
+def _without_dropout(model: Architecture) -> Iterator[None]:
+    was_training = model.training
+    model.eval()
+    try:
+        yield
+    finally:
+        model.train(was_training)

@@ -7,6 +7,7 @@ import numpy as np
 from pytorch_lightning import LightningDataModule, Trainer
 
 from lightning_modules.architectures.architecture import Architecture, Batch
+from lightning_modules.checks import SettingError
 from lightning_modules.data.mixture import Mixture
 from lightning_modules.data.sources import Source
 from lightning_modules.seeding import Stream, torch_seed
@@ -37,7 +38,9 @@ class Seq2SeqData(LightningDataModule):
         first_step: int = 0,
     ) -> None:
         super().__init__()
-        self._mixture = Mixture(sources, weights or [1.0] * len(sources), seed)
+        if batch_size < 1:
+            raise SettingError(f"batch_size is {batch_size}, but must be at least 1.", "batch_size")
+        self._mixture = Mixture(sources, [1.0] * len(sources) if weights is None else weights, seed)
         self._batch_size, self._seed, self._first_step = batch_size, seed, first_step
 
     def train_dataloader(self) -> Iterator[MicroBatch]:

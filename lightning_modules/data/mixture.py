@@ -14,7 +14,8 @@ class Mixture:
     """Draws from sources in proportion to their weights. Each source is read in a new order every epoch."""
 
     def __init__(self, sources: Sequence[Source], weights: Sequence[float], seed: int) -> None:
-        if len(sources) != len(weights) or min(weights) <= 0 or not all(len(source) for source in sources):
+        usable = all(len(source) for source in sources) and all(0 < weight < np.inf for weight in weights)
+        if not (sources and usable and len(sources) == len(weights)):
             raise ValueError("a mixture needs sources that are not empty, and a positive weight for each")
         self._sources, self._seed = sources, seed
         self._shares = np.array(weights) / sum(weights)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from lightning_modules.checks import require_at_least
 from lightning_modules.objectives.objective import Objective, Pair
 from lightning_modules.vocabulary import Tokens, Vocabulary
 
@@ -42,6 +43,12 @@ class Corpus:
     vocabulary: Vocabulary
     input_length: int
 
+    def __post_init__(self) -> None:
+        # An objective needs two tokens, one to show and one to hide, and the inputs need room for their end token.
+        require_at_least(self, 3, "input_length")
+        if len(self.tokens) < 2:
+            raise ValueError(f"a corpus needs at least 2 tokens, and this one has {len(self.tokens)}")
+
     @cached_property
     def window(self) -> int:
         return min(self.objective.raw_length(self.input_length), len(self.tokens))
@@ -53,7 +60,9 @@ class Corpus:
         start, end = index * self.window, (index + 1) * self.window
         texts = [np.asarray(self.tokens[start:end], dtype=np.int64)]
         if not self.objective.crosses_documents:
-            first, last = np.searchsorted(self.document_ends, [start + 1, end])
+            # With bounds of another type, NumPy would convert every document's end on each call.
+            bounds = np.array([start + 1, end], dtype=self.document_ends.dtype)
+            first, last = np.searchsorted(self.document_ends, bounds)
             documents = np.split(texts[0], self.document_ends[first:last] - start)
             # A single token can be neither cut nor shuffled.
             texts = [document for document in documents if len(document) > 1] or texts
@@ -68,6 +77,11 @@ class Examples:
     targets: Sequences
     input_length: int | None = None
     target_length: int | None = None
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 1, "input_length", "target_length")
+        if len(self.inputs) != len(self.targets):
+            raise ValueError(f"there are {len(self.inputs)} inputs, but {len(self.targets)} targets")
 
     def __len__(self) -> int:
         return len(self.inputs)
