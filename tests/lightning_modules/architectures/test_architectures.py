@@ -1,0 +1,111 @@
+"""What must hold in every architecture."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from lightning_modules import ModelConfig, Pair
+
+
+def logits(model, pairs, pack=True):
+    return model(model.collate(pairs, pack=pack)).detach()
+
+
+def loss_and_gradients(model, pairs, pack):
+    loss, _ = model.loss(model.collate(pairs, pack=pack))
+    return loss, torch.autograd.grad(loss, list(model.parameters()))
+
+
+def changed(tokens, position):
+    other = tokens.copy()
+    other[position] = 3 if tokens[position] != 3 else 4
+    return other
+
+
+def test_labels_are_each_target_and_its_end_token(architecture, tiny_model, pairs):
+    labels = tiny_model(architecture).collate(pairs).labels_N
+    assert labels.tolist() == [token for pair in pairs for token in (*pair.targets, 1)]
+
+
+def test_packing_saves_rows_and_changes_neither_loss_nor_gradients(architecture, tiny_model, pairs):
+    model = tiny_model(architecture)
+    batch = model.collate(pairs)
+    layout = batch.target_layout if architecture == "encoder_decoder" else batch.layout
+    assert len(layout.examples_RL) < len(pairs)
+    packed, unpacked = (loss_and_gradients(model, pairs, pack) for pack in (True, False))
+    torch.testing.assert_close(packed[0], unpacked[0])
+    torch.testing.assert_close(packed[1], unpacked[1], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("pack", [True, False])
+def test_an_example_scores_the_same_alone_as_in_any_batch(architecture, tiny_model, pack):
+    model, rng = tiny_model(architecture), np.random.default_rng(0)
+    for longest in (2, 3, 5, 9, 17, 40):
+        pairs = [Pair(*(rng.integers(3, 64, rng.integers(longest)) for _ in range(2))) for _ in range(7)]
+        alone = torch.cat([logits(model, [pair]) for pair in pairs])
+        torch.testing.assert_close(logits(model, pairs, pack), alone, rtol=1e-4, atol=1e-5)
+
+
+def test_training_and_inference_compute_the_same_logits(architecture, tiny_model, pairs):
+    model = tiny_model(architecture)
+    in_training = logits(model, pairs)
+    with torch.inference_mode():
+        torch.testing.assert_close(logits(model.eval(), pairs), in_training, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("pack", [True, False])
+@pytest.mark.parametrize("training", [True, False])
+def test_a_target_changes_only_the_later_logits_of_its_own_example(architecture, tiny_model, pairs, pack, training):
+    model = tiny_model(architecture).train(training)
+    with torch.set_grad_enabled(training):
+        before, start = logits(model, pairs, pack), 0
+        for number, (inputs, targets) in enumerate(pairs):
+            for position in range(len(targets)):
+                others = [*pairs[:number], Pair(inputs, changed(targets, position)), *pairs[number + 1 :]]
+                moved = (logits(model, others, pack) != before).any(dim=1).nonzero().flatten().tolist()
+                assert moved == list(range(start + position + 1, start + len(targets) + 1))
+            start += len(targets) + 1
+
+
+def test_every_input_reaches_the_first_logit(architecture, tiny_model, pairs):
+    model, (inputs, targets) = tiny_model(architecture), pairs[2]
+    before = logits(model, [pairs[2]])[0]
+    for position in range(len(inputs)):
+        assert not torch.equal(logits(model, [Pair(changed(inputs, position), targets)])[0], before)
+
+
+@torch.inference_mode()
+def test_cached_logits_equal_uncached_while_rows_are_reordered_and_dropped(architecture, tiny_model, pairs):
+    model, rng = tiny_model(architecture).eval(), np.random.default_rng(0)
+    pairs = [Pair(pair.inputs, rng.integers(3, 64, 140)) for pair in pairs]
+    uncached = logits(model, pairs).unflatten(0, (len(pairs), -1))
+    decoding, rows = model.start_decoding([pair.inputs for pair in pairs]), list(range(len(pairs)))
+    for position in range(140):
+        if keep := {2: [7, 3, 3, 0, 5], 5: [4, 1, 0]}.get(position):
+            decoding.keep(torch.tensor(keep))
+            rows = [rows[row] for row in keep]
+        torch.testing.assert_close(decoding.logits_BV, uncached[rows, position], rtol=1e-4, atol=1e-4)
+        decoding.advance(torch.tensor([pairs[row].targets[position] for row in rows]))
+
+
+def test_the_loss_is_cross_entropy_plus_the_squared_log_normaliser(architecture, tiny_model, pairs):
+    model = tiny_model(architecture, z_loss=0.5)
+    batch, logits_NV = model.collate(pairs), logits(model, pairs)
+    nll = torch.nn.functional.cross_entropy(logits_NV, batch.labels_N, reduction="sum")
+    torch.testing.assert_close(model.loss(batch), (nll + 0.5 * logits_NV.logsumexp(-1).square().sum(), nll))
+
+
+@pytest.mark.parametrize("tie_embeddings", [True, False])
+@pytest.mark.parametrize(("layers", "d_model"), [(2, 64), (2, 128), (4, 256), (2, 512)])
+def test_the_first_loss_is_near_that_of_a_uniform_guess(architecture, layers, d_model, tie_embeddings, request):
+    if tie_embeddings and d_model == 512:
+        reason = "in a wide, shallow stack T5's initialisation lets a tied output layer favour the token just read"
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
+    torch.manual_seed(0)
+    config = ModelConfig(architecture, layers, d_model=d_model, d_ff=d_model, heads=4, tie_embeddings=tie_embeddings)
+    model, rng = config.build(4096), np.random.default_rng(0)
+    batch = model.collate([Pair(rng.integers(3, 4096, 12), rng.integers(3, 4096, 15)) for _ in range(4)])
+    with torch.no_grad():
+        assert model.loss(batch)[1].item() / 64 == pytest.approx(math.log(4096), abs=1.5)

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+import torch
+
+from lightning_modules import ModelConfig, Pair
+from lightning_modules.architectures.config import ARCHITECTURES
+
+
+@pytest.fixture(params=list(ARCHITECTURES))
+def architecture(request):
+    return request.param
+
+
+@pytest.fixture
+def tiny_model():
+    """Builds a seeded model of 64 ids."""
+
+    def build(architecture="encoder_decoder", **settings):
+        sizes = {"layers": 2, "d_model": 32, "d_ff": 48, "heads": 4, "dropout": 0.0}
+        torch.manual_seed(0)
+        return ModelConfig(architecture, **sizes | settings).build(64)
+
+    return build
+
+
+@pytest.fixture
+def pairs():
+    """Unequal enough that packing shares rows, with an empty input and an empty target among them."""
+    rng = np.random.default_rng(0)
+    lengths = [(23, 11), (3, 2), (7, 5), (0, 4), (5, 0), (1, 1), (9, 3), (2, 9)]
+    return [Pair(rng.integers(3, 64, inputs), rng.integers(3, 64, targets)) for inputs, targets in lengths]

@@ -1,0 +1,126 @@
+"""With the same weights, our stack computes what transformers' T5 does."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration
+
+from lightning_modules import Pair
+from lightning_modules.prediction import greedy
+from lightning_modules.transformer.t5_weights import from_t5
+
+T5_SMALL = "google-t5/t5-small"
+IGNORED = -100
+TEXTS = {
+    "translate English to German: The house is wonderful.": "Das Haus ist wunderbar.",
+    "cola sentence: The course is jumping well.": "acceptable",
+    "The <extra_id_0> walks in <extra_id_1> park": "<extra_id_0> cute dog <extra_id_1> the",
+    # Longer than the position buckets' range of 128.
+    "summarize: " + "The river rose overnight, and the town closed both of its bridges. " * 10: "The bridges closed.",
+}
+
+
+def padded(sequences, padding):
+    return pad_sequence([torch.tensor([*tokens, 1]) for tokens in sequences], batch_first=True, padding_value=padding)
+
+
+def their_logits_and_loss(t5, pairs):
+    inputs, labels = padded([pair.inputs for pair in pairs], 0), padded([pair.targets for pair in pairs], IGNORED)
+    output = t5(input_ids=inputs, attention_mask=inputs != 0, labels=labels)
+    return output.logits[labels != IGNORED], output.loss
+
+
+def their_greedy(t5, inputs, max_length):
+    tokens = padded(inputs, 0)
+    rows = t5.generate(tokens, attention_mask=tokens != 0, max_new_tokens=max_length, do_sample=False, num_beams=1)
+    return [row[: [*row, 1].index(1)] for row in rows[:, 1:].tolist()]
+
+
+def tiny_t5(**settings):
+    sizes = {"vocab_size": 64, "d_model": 32, "d_kv": 8, "d_ff": 48, "num_heads": 4, "num_layers": 3}
+    config = T5Config(**sizes | settings, num_decoder_layers=2, dropout_rate=0.0, decoder_start_token_id=0)
+    torch.manual_seed(0)
+    t5 = T5ForConditionalGeneration(config).eval()
+    for name, parameter in t5.named_parameters():
+        if "layer_norm" in name:  # all ones would hide a norm that is loaded into the wrong place
+            torch.nn.init.normal_(parameter)
+    return t5
+
+
+@pytest.fixture(scope="module")
+def t5_small():
+    cached = all(try_to_load_from_cache(T5_SMALL, name) for name in ("model.safetensors", "tokenizer.json"))
+    if not cached:
+        try:  # one short request, where a download would retry for a long time
+            get_hf_file_metadata(hf_hub_url(T5_SMALL, "config.json"), timeout=3)
+        except Exception as error:  # its type depends on the hub client's HTTP library
+            pytest.skip(f"{T5_SMALL} cannot be downloaded: {error!r}")
+    t5 = T5ForConditionalGeneration.from_pretrained(T5_SMALL, local_files_only=cached)
+    tokenizer = AutoTokenizer.from_pretrained(T5_SMALL, local_files_only=cached)
+    pairs = [Pair(*(np.array(tokenizer.encode(text)[:-1]) for text in both)) for both in TEXTS.items()]
+    return t5, from_t5(t5).eval(), tokenizer, pairs
+
+
+@torch.no_grad()
+def test_t5_small_gives_the_same_logits(t5_small):
+    t5, ours, _, pairs = t5_small
+    torch.testing.assert_close(ours(ours.collate(pairs)), their_logits_and_loss(t5, pairs)[0], rtol=1e-4, atol=1e-4)
+
+
+def test_t5_small_gives_the_same_greedy_text(t5_small):
+    t5, ours, tokenizer, pairs = t5_small
+    inputs = [pair.inputs for pair in pairs]
+    outputs = greedy(ours, inputs, 12)
+    assert outputs == their_greedy(t5, inputs, 12)
+    assert tokenizer.decode(outputs[0]) == "Das Haus ist wunderbar."
+
+
+@pytest.mark.parametrize("pack", [True, False])
+def test_a_random_t5_gives_the_same_logits_loss_and_gradients(pairs, pack):
+    pairs = [*pairs, Pair(np.arange(150) % 61 + 3, np.arange(140) % 59 + 3)]
+    t5 = tiny_t5()
+    ours = from_t5(t5).train()
+    logits, loss = their_logits_and_loss(t5, pairs)
+    batch = ours.collate(pairs, pack=pack)
+    our_loss, our_nll = (total / len(logits) for total in ours.loss(batch))
+    torch.testing.assert_close(ours(batch), logits, rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close(our_nll, loss)
+
+    (loss + 1e-4 * logits.logsumexp(-1).square().mean()).backward()
+    our_loss.backward()
+    gradients = copy.deepcopy(t5)  # as weights, so that they convert to our names
+    for holder, parameter in zip(gradients.parameters(), t5.parameters(), strict=True):
+        holder.data = parameter.grad
+    torch.testing.assert_close(
+        {name: parameter.grad for name, parameter in ours.named_parameters()},
+        {name: parameter.data for name, parameter in from_t5(gradients).named_parameters()},
+        rtol=1e-4,
+        atol=1e-6,
+    )
+
+
+def test_a_random_t5_gives_the_same_greedy_tokens(pairs):
+    t5, inputs = tiny_t5(), [pair.inputs for pair in pairs]
+    outputs = greedy(from_t5(t5), inputs, 10)
+    assert outputs == their_greedy(t5, inputs, 10)
+    assert len({tuple(output) for output in outputs}) > 1
+
+
+def test_fresh_weights_have_t5s_spread(tiny_model):
+    sizes = {"d_model": 128, "d_ff": 256}
+    theirs = from_t5(T5ForConditionalGeneration(T5Config(vocab_size=64, num_layers=2, num_heads=16, d_kv=8, **sizes)))
+    spreads = [
+        {name: weights.square().mean().sqrt().item() for name, weights in model.state_dict().items()}
+        for model in (tiny_model(heads=16, **sizes), theirs)
+    ]
+    assert spreads[0] == pytest.approx(spreads[1], rel=0.2)
+
+
+@pytest.mark.parametrize("settings", [{"feed_forward_proj": "gated-gelu"}, {"d_kv": 16}], ids=str)
+def test_other_t5_layouts_are_refused(settings):
+    with pytest.raises(ValueError, match="only the original T5"):
+        from_t5(tiny_t5(**settings))
