@@ -1,0 +1,131 @@
+"""Also the program that torchrun starts on each rank."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+
+from lightning_modules import Examples, ModelConfig, OptimizerConfig, Seq2SeqData, Seq2SeqModule
+from lightning_modules.optimizers.config import DEFAULTS
+
+pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("ignore:::pytorch_lightning")]
+
+DDP_CASES = {
+    "baseline": {},
+    "accumulation": {"accumulate_grad_batches": 2},
+    "idle rank": {"batch_size": 1},
+    "shared stacks": {"share_stacks": True},
+    "decoder only": {"architecture": "decoder_only", "optimizer": "adamw"},
+    "prefix lm": {"architecture": "prefix_lm", "optimizer": "muon"},
+}
+
+
+class Losses(Callback):
+    def __init__(self, steps):
+        self.by_step = torch.zeros(steps)
+
+    def on_train_batch_end(self, trainer, module, outputs, batch, index):
+        self.by_step[batch.step] += trainer.strategy.reduce(outputs["nll"].clone(), reduce_op="sum").item()
+
+
+def train(
+    accelerator,
+    steps,
+    architecture="encoder_decoder",
+    optimizer="adafactor",
+    *,
+    devices=1,
+    batch_size=7,
+    dropout=0.0,
+    share_stacks=False,
+    checkpoints=None,
+    resume_from=None,
+    **trainer_settings,
+):
+    """Each step's loss and the final weights, on copying eight texts of unequal length."""
+    rng = np.random.default_rng(0)
+    texts = [rng.integers(3, 64, length) for length in (1, 2, 3, 4, 6, 9, 12, 18)]
+    config = ModelConfig(architecture, 1, d_model=64, d_ff=128, heads=2, dropout=dropout, share_stacks=share_stacks)
+    rates = OptimizerConfig(optimizer, lr=0.005 if "adam" in optimizer else 0.02, schedule="constant")
+    module, losses = Seq2SeqModule(config, 64, rates, steps=steps), Losses(steps)
+    saving = [ModelCheckpoint(checkpoints, "{step}", every_n_train_steps=3, save_top_k=-1)] if checkpoints else []
+    Trainer(
+        accelerator=accelerator,
+        max_steps=steps,
+        callbacks=[losses, *saving],
+        enable_checkpointing=bool(saving),
+        logger=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        devices=devices,
+        # Inside a Slurm job, Lightning would otherwise take the job's tasks for ranks.
+        plugins=LightningEnvironment() if devices == 1 else TorchElasticEnvironment(),
+        **trainer_settings,
+    ).fit(module, Seq2SeqData([Examples(texts, texts)], batch_size), ckpt_path=resume_from)
+    return losses.by_step, module.cpu().state_dict()
+
+
+@pytest.mark.parametrize("optimizer", DEFAULTS)
+def test_bf16_training_is_finite_and_learns(device, architecture, optimizer):
+    losses, weights = train(device.type, 40, architecture, optimizer, dropout=0.1, precision="bf16-mixed")
+    assert losses.isfinite().all()
+    assert all(tensor.isfinite().all() and tensor.dtype == torch.float32 for tensor in weights.values())
+    assert losses[-5:].mean() < losses[0] / 2
+
+
+@pytest.mark.parametrize("optimizer", DEFAULTS)
+def test_fp32_training_agrees_with_the_cpu(device, optimizer):
+    on_device, on_cpu = (train(accelerator, 5, optimizer=optimizer)[0] for accelerator in (device.type, "cpu"))
+    torch.testing.assert_close(on_device, on_cpu, rtol=0, atol=loss_tolerance(device, optimizer))
+
+
+@pytest.mark.parametrize("optimizer", DEFAULTS)
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+def test_training_resumes_bit_for_bit_with_dropout(device, optimizer, precision, tmp_path):
+    # A GPU adds up gradients in a fixed order only when asked to.
+    settings = {"optimizer": optimizer, "dropout": 0.1, "precision": precision, "deterministic": True}
+    losses, weights = train(device.type, 6, checkpoints=tmp_path, **settings)
+    resumed_losses, resumed_weights = train(device.type, 6, resume_from=tmp_path / "step=3.ckpt", **settings)
+    assert resumed_losses.tolist() == [0, 0, 0, *losses[3:].tolist()]
+    torch.testing.assert_close(resumed_weights, weights, rtol=0, atol=0)
+
+
+@pytest.mark.slow
+def test_two_ranks_under_torchrun_train_as_one_device_does(device, tmp_path):
+    if device.type == "cuda" and torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1"]
+    command = [*torchrun, "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", __file__, device.type, tmp_path]
+    path = os.pathsep.join([str(Path(__file__).parents[2]), *sys.path])
+    with subprocess.Popen(command, env=os.environ | {"PYTHONPATH": path}) as launcher:
+        try:
+            assert launcher.wait(timeout=300) == 0
+        finally:
+            launcher.terminate()  # unlike a kill, this lets torchrun stop its ranks
+
+    first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))
+    assert first.pop("group") == second.pop("group") == ("nccl" if device.type == "cuda" else "gloo", 2)
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    for name, settings in DDP_CASES.items():
+        alone, _ = train(device.type, 5, **settings | {"accumulate_grad_batches": 1})
+        tolerance = loss_tolerance(device, settings.get("optimizer"))
+        assert first[name][0].tolist() == pytest.approx(alone.tolist(), abs=tolerance), name
+
+
+def loss_tolerance(device, optimizer):
+    """On a GPU, Muon orthogonalizes in bf16, which magnifies rounding differences."""
+    return 2e-2 if (device.type, optimizer) == ("cuda", "muon") else 1e-4
+
+
+if __name__ == "__main__":
+    accelerator, folder = sys.argv[1:]
+    results = {name: train(accelerator, 5, devices=2, strategy="ddp", **case) for name, case in DDP_CASES.items()}
+    results["group"] = str(torch.distributed.get_backend()), torch.distributed.get_world_size()
+    torch.save(results, Path(folder) / f"{torch.distributed.get_rank()}.pt")
