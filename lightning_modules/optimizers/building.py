@@ -10,9 +10,10 @@ from lightning_modules.optimizers.muon import Muon
 from lightning_modules.transformer.attention import Attention
 from lightning_modules.transformer.positions import PositionBias
 
-# Beside Muon, AdamW's rates are these multiples of `lr`. The position bias has to travel furthest from its start.
-MUON_ADAM_RATE = 0.5
-MUON_POSITION_RATE = 5.0
+# Beside Muon, AdamW's rates are these multiples of `lr`. T5's embeddings start at size 1, far above its matrices, and
+# the position bias has to travel furthest from its start.
+MUON_ADAM_RATE = 2.0
+MUON_POSITION_RATE = 15.0
 
 
 def build_optimizer(model: nn.Module, config: OptimizerConfig) -> torch.optim.Optimizer:
