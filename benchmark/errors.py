@@ -1,5 +1,7 @@
 """Errors that the user is shown as one message, with no traceback."""
 
+import errno
+
 
 class InputError(Exception):
     """Bad input, found before any training. The message says where, what, and what to do."""
@@ -14,4 +16,17 @@ class Stopped(KeyboardInterrupt):
 
 
 class DiskFullError(Exception):
-    """The workspace has no room left. All finished work is intact."""
+    def __init__(self) -> None:
+        super().__init__(
+            "The disk is full, or a quota is reached. Finished steps and the last checkpoints are intact. "
+            "Free some space (the clean command helps), and run again to resume."
+        )
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Libraries wrap the system's error in their own, so this follows the chain."""
+    while error is not None:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return True
+        error = error.__cause__ or error.__context__
+    return False

@@ -21,3 +21,5 @@ METRICS = TEXT_METRICS + LIKELIHOOD_METRICS
 
 # These need the task's `labels`. f1 needs exactly two, of which the second is the positive one.
 NEED_LABELS = ("f1", "invalid_rate")
+
+LOWER_IS_BETTER = ("invalid_rate", "nll", "bits_per_byte")

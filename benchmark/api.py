@@ -1,0 +1,82 @@
+"""The command line's verbs for Python. An experiment is a path, a shipped name or a dict; keywords are the flags."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from benchmark.errors import InputError
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from benchmark.experiment.loading import Source
+
+
+class _Selection(TypedDict, total=False):
+    scale: str | None
+    seeds: int | str | Sequence[int] | None
+    arms: str | Sequence[str] | None
+    set: Sequence[str] | Mapping[str, Any]
+    split: str | None
+    data_dir: str | os.PathLike[str] | None
+    workspace: str | os.PathLike[str]
+
+
+def run(
+    experiment: Source,
+    *,
+    reports: str | os.PathLike[str] = "reports",
+    workers: int | None = None,
+    devices: int | None = None,
+    launcher: str = "local",
+    slurm: Sequence[str] | Mapping[str, Any] = (),
+    until: str | None = None,
+    **selection: Unpack[_Selection],
+) -> DataFrame:
+    """Run what is missing and write the report. Gives the rows of results.csv, where `status` shows any failure."""
+    from benchmark.report.results import results_frame
+    from benchmark.sweep.opening import open_sweep, run_sweeps
+    from benchmark.sweep.summary import result_rows
+
+    sweep = open_sweep(experiment, workers=workers, devices=devices, launcher=launcher, slurm=slurm, **selection)
+    run_sweeps([sweep], reports, until)
+    return results_frame(result_rows(sweep))
+
+
+def plan(experiment: Source, **selection: Unpack[_Selection]) -> DataFrame:
+    """The steps, with the columns id, kind, done and label."""
+    from pandas import DataFrame
+
+    from benchmark.sweep.opening import open_sweep
+
+    return DataFrame(open_sweep(experiment, **selection).step_rows())
+
+
+def load_results(experiment: Source, **selection: Unpack[_Selection]) -> DataFrame:
+    """The rows of results.csv, as the workspace has them now."""
+    from benchmark.report.results import results_frame
+    from benchmark.sweep.opening import open_sweep
+    from benchmark.sweep.summary import result_rows
+
+    return results_frame(result_rows(open_sweep(experiment, **selection)))
+
+
+def load_predictions(experiment: Source, **selection: Unpack[_Selection]) -> DataFrame:
+    """One row for each arm, seed, task and example that has been predicted."""
+    from pandas import DataFrame
+
+    from benchmark.sweep.opening import open_sweep
+
+    sweep = open_sweep(experiment, **selection)
+    rows = [
+        {"arm": run.arm.name, "seed": run.seed, "task": task, **json.loads(line)}
+        for run in sweep.runs()
+        for task, path in sweep.prediction_files(run).items()
+        for line in path.read_bytes().splitlines()
+    ]
+    if not rows:
+        raise InputError(f"{sweep.workspace.root} holds no predictions of {sweep.experiment.label}. Run it first.")
+    return DataFrame(rows)

@@ -1,0 +1,42 @@
+"""The command line. Each verb imports what it needs when it is called, so that `--help` answers at once."""
+
+import signal
+import sys
+from types import FrameType
+
+import typer
+
+from benchmark.cli import catalogue, clean, plan, report, run, show, ui
+from benchmark.errors import DiskFullError, InputError, Stopped, is_disk_full
+
+app = typer.Typer(
+    help="One YAML file in, a T5-style ablation table out.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _verb in (run.run, plan.plan, show.show, report.report, ui.ui, clean.clean):
+    app.command()(_verb)
+app.command("list")(catalogue.list_available)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, _stop)
+    try:
+        app(prog_name="ablation-bench")
+    except InputError as error:
+        print(error, file=sys.stderr)
+        sys.exit(2)
+    except (DiskFullError, OSError) as error:
+        if isinstance(error, OSError) and not is_disk_full(error):
+            raise
+        print(DiskFullError(), file=sys.stderr)
+        sys.exit(1)
+    except KeyboardInterrupt as stop:
+        sys.exit(stop.exit_code if isinstance(stop, Stopped) else 130)
+
+
+def _stop(number: int, _: FrameType | None) -> None:
+    sys.exit(128 + number)

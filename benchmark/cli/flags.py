@@ -1,0 +1,24 @@
+"""The arguments that several verbs share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+EXPERIMENT_HELP = "An experiment file, or the name of a shipped one."
+RUNS, REPORTS = Path("runs"), Path("reports")
+
+Experiment = Annotated[str, Argument(help=EXPERIMENT_HELP, show_default=False)]
+Scale = Annotated[str | None, Option(help="The scale, in place of the file's; `list` names them.")]
+Seeds = Annotated[str | None, Option(help="A count (3 is 0, 1, 2) or a list (7,8,9).")]
+Arms = Annotated[str | None, Option(help="Only these arms: a,b.")]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
+Split = Annotated[str | None, Option(help="The split to score: validation or test.")]
+DataDir = Annotated[Path | None, Option(help="The catalogue's data. BENCHMARK_DATA does the same.")]
+Workspace = Annotated[Path, Option(help="The folder for all that is computed.")]
+Reports = Annotated[Path, Option(help="The folder for reports.")]
+Workers = Annotated[int | None, Option(help="Steps at a time. Unset: what the machine has room for.")]
+Devices = Annotated[int | None, Option(help="Processes for each run: GPUs, or gloo on a CPU.")]
+Launcher = Annotated[str, Option(help="Where steps run: local or slurm.")]
+Slurm = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="An option for submitit. Repeatable.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]

@@ -1,0 +1,78 @@
+"""What `plan` says."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from benchmark.errors import InputError
+from benchmark.experiment.arms import Arm
+from benchmark.experiment.listing import differences, nested_settings
+from benchmark.experiment.planning import planned_rows
+from benchmark.sweep.placement import place
+from benchmark.sweep.summary import report_folder
+from benchmark.sweep.sweep import Sweep
+
+MOST_ARMS_LISTED = 100
+
+
+def plan_data(sweep: Sweep, costs: bool) -> dict[str, Any]:
+    arms = {
+        name: {"settings": nested_settings(plan.arm)} | ({"parameters": _parameters(plan.arm)} if costs else {})
+        for name, plan in sweep.plans.items()
+    }
+    return {"arms": arms, "steps": sweep.step_rows()}
+
+
+def plan_lines(sweep: Sweep, reports: Path, costs: bool) -> Iterator[str]:
+    experiment = sweep.experiment
+    arms, baseline = [plan.arm for plan in sweep.plans.values()], sweep.plans[experiment.baseline].arm
+    yield experiment.title
+    yield (
+        f"Scale {experiment.scale}: {len(arms):,} arms x {len(experiment.seeds):,} seeds, scored on the "
+        f"{experiment.split} split of {', '.join(task.name for task in baseline.tasks)}.\n"
+    )
+    width = max(len(arm.name) for arm in arms[:MOST_ARMS_LISTED])
+    for arm in arms[:MOST_ARMS_LISTED]:
+        changed = ", ".join(f"{key}: {_spelt(value)}" for key, value in differences(arm, baseline).items())
+        what = "the baseline" if arm is baseline else changed or "the same settings as the baseline"
+        size = f"{_parameters(arm):>13,} parameters  " if costs else ""
+        yield f"{'*' if arm is baseline else ' '} {arm.name:<{width}}  {size}{what}"
+    if len(arms) > MOST_ARMS_LISTED:
+        yield f"  and {len(arms) - MOST_ARMS_LISTED:,} more, which --json lists"
+    counts = Counter((row["kind"], row["done"]) for row in sweep.step_rows())
+    yield f"\n{'Steps':<10}{'done':>8}{'to do':>8}"
+    for kind in ("prepare", "train", "predict", "score"):
+        yield f"{kind:<10}{counts[kind, True]:>8,}{counts[kind, False]:>8,}"
+    if experiment.tuning and not all(plan.is_final for plan in sweep.plans.values()):
+        yield f"Each search has up to {experiment.tuning.trials} trials. Later trials and the table's runs follow from these."
+    yield f"\n{_whereabouts(sweep)}"
+    yield f"Workspace: {sweep.workspace.root}"
+    yield f"Report: {report_folder(sweep, reports)}"
+
+
+def _whereabouts(sweep: Sweep) -> str:
+    precision = ", ".join(sorted({sweep.planner.precision(arm.settings) for arm in sweep.experiment.arms}))
+    if sweep.launch.launcher == "slurm":
+        return f"Training and prediction run as Slurm jobs, in {precision}. The other steps run here."
+    machine = sweep.machine
+    try:
+        training = [step for step in sweep.steps_to_place() if step.kind == "train"]
+        shapes = sorted({str(place(step, machine, sweep.launch)) for step in training})
+    except InputError as error:  # planning for a larger machine is fine
+        return f"This machine cannot run it. {error}"
+    return (
+        f"Runs here, on {machine.cores} cores and {len(machine.gpus) or 'no'} GPU{'s' * (len(machine.gpus) > 1)}, "
+        f"in {precision}"
+        + f", {sweep.launch.workers} at a time" * bool(sweep.launch.workers)
+        + f". A training step gets {' or '.join(shapes)}" * bool(shapes)
+        + "."
+    )
+
+
+def _parameters(arm: Arm) -> int:
+    return arm.settings.model.parameter_count(planned_rows(arm.settings))
+
+
+def _spelt(value: Any) -> str:
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,0 +1,53 @@
+import sys
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from benchmark.cli import flags
+from benchmark.errors import Stopped
+
+
+def run(
+    experiments: Annotated[list[str], Argument(help=flags.EXPERIMENT_HELP, metavar="EXPERIMENT...")],
+    scale: flags.Scale = None,
+    seeds: flags.Seeds = None,
+    arms: flags.Arms = None,
+    settings: flags.Set = None,
+    split: flags.Split = None,
+    data_dir: flags.DataDir = None,
+    workspace: flags.Workspace = flags.RUNS,
+    reports: flags.Reports = flags.REPORTS,
+    workers: flags.Workers = None,
+    devices: flags.Devices = None,
+    launcher: flags.Launcher = "local",
+    slurm: flags.Slurm = None,
+    until: Annotated[str | None, Option(help="`prepare` only reads and tokenizes the data.")] = None,
+) -> None:
+    """Run what is missing, then write the report. Running it again resumes."""
+    from benchmark.sweep.opening import open_sweep, run_sweeps
+
+    try:
+        sweeps = [
+            open_sweep(
+                experiment,
+                scale=scale,
+                seeds=seeds,
+                arms=arms,
+                set=settings or (),
+                split=split,
+                data_dir=data_dir,
+                workspace=workspace,
+                workers=workers,
+                devices=devices,
+                launcher=launcher,
+                slurm=slurm or (),
+            )
+            for experiment in dict.fromkeys(experiments)
+        ]
+        all_well = run_sweeps(sweeps, reports, until)
+    except KeyboardInterrupt as stop:
+        print("Stopped. Run the same command to resume.", file=sys.stderr)
+        raise Exit(stop.exit_code if isinstance(stop, Stopped) else 130) from None
+    if until and all_well:
+        print(f"The data is prepared in {workspace}.")
+    raise Exit(0 if all_well else 1)

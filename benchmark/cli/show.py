@@ -1,0 +1,32 @@
+import json
+
+from benchmark.cli import flags
+
+
+def show(
+    experiment: flags.Experiment,
+    scale: flags.Scale = None,
+    seeds: flags.Seeds = None,
+    arms: flags.Arms = None,
+    settings: flags.Set = None,
+    split: flags.Split = None,
+    data_dir: flags.DataDir = None,
+    workspace: flags.Workspace = flags.RUNS,
+    reports: flags.Reports = flags.REPORTS,
+    as_json: flags.Json = False,
+) -> None:
+    """The state of each run, failures with their cause, and sample predictions."""
+    from benchmark.cli.state_view import state_data, state_lines
+    from benchmark.sweep.opening import open_sweep
+
+    sweep = open_sweep(
+        experiment,
+        scale=scale,
+        seeds=seeds,
+        arms=arms,
+        set=settings or (),
+        split=split,
+        data_dir=data_dir,
+        workspace=workspace,
+    )
+    print(json.dumps(state_data(sweep)) if as_json else "\n".join(state_lines(sweep, reports)))

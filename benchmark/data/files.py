@@ -1,0 +1,45 @@
+"""Where a corpus or a split is stored."""
+
+import glob
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmark.errors import InputError
+from lightning_modules.checks import suggestion
+
+
+@dataclass(frozen=True)
+class Files:
+    paths: tuple[Path, ...]
+    columns: tuple[str, ...] | None = None
+    """For parallel files: the column that each holds."""
+    packaged: bool = False
+    """The paths are names among the extracted reviews."""
+
+
+def find_files(pattern: str, folder: Path, place: str, also: Iterable[str] = ()) -> list[Path]:
+    """The file of that name, or else its matches as a glob, in order. `also` are other names that may have been meant."""
+    path = folder / Path(pattern).expanduser()
+    try:
+        if path.is_file():
+            return [path]
+        if path.is_dir():
+            raise InputError(f'{place}: "{pattern}" is a folder. Name its files, as in "{Path(pattern) / "*.txt"}".')
+        matches = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+        if found := sorted(folder / match for match in matches if (folder / match).is_file()):
+            return found
+        nearest = suggestion(path.name, [*also, *(file.name for file in path.parent.glob("*"))])
+    except OSError as error:
+        raise InputError(f'{place}: "{pattern}" cannot be read: {error.strerror}.') from None
+    fix = nearest if nearest.startswith("Did") else "A relative path starts from the folder of the file that names it."
+    raise InputError(f"{place}: there is no file {path}. {fix}")
+
+
+def content_hash(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from None

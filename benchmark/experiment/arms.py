@@ -1,0 +1,100 @@
+"""Arms: what each changes, from `grid:` and `arms:`, and the settings that follow."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+
+from benchmark.experiment.document import Node
+from benchmark.experiment.layering import build, revived, stack
+from benchmark.experiment.schema import Layer, read_layer
+from benchmark.experiment.settings import Settings
+from benchmark.experiment.tasks import Task
+
+MAX_RUNS = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Arm:
+    name: str
+    tasks: list[Task]
+    shared: Layer
+    """The scale and the file's shared settings, stacked."""
+    overrides: list[Layer]
+    """From the command line."""
+    changes: list[Layer]
+    """The arm's own, and after them what tuning chose for it."""
+    task_changes: Mapping[str, list[Layer]]
+
+    @property
+    def shared_with_overrides(self) -> Layer:
+        return stack(self.shared, *self.overrides)
+
+    @cached_property
+    def stacked(self) -> Layer:
+        return self._stack({})
+
+    @cached_property
+    def settings(self) -> Settings:
+        return build(self.stacked)
+
+    def settings_for(self, task: Task) -> Settings:
+        last = self.task_changes.get(task.name, [])
+        return build(stack(self._stack(task.settings), *last)) if task.settings or last else self.settings
+
+    def changed(self, layer: Layer, task: Task | None = None) -> "Arm":
+        if task is None:
+            return replace(self, changes=[*self.changes, layer])
+        for_task = [*self.task_changes.get(task.name, []), layer]
+        return replace(self, task_changes={**self.task_changes, task.name: for_task})
+
+    def _stack(self, of_task: Layer) -> Layer:
+        return stack(revived(stack(self.shared, of_task, *self.overrides), self.changes), *self.changes)
+
+
+def read_changes(grid: Node | None, arms: Node | None) -> dict[str, list[Layer]]:
+    """Each arm's own layers. An entry of `arms` patches the grid's cell of that name, or else adds an arm."""
+    changes = _cells(grid) if grid else {}
+    for name, node in (arms.mapping("arms") if arms else {}).items():
+        if not name.strip():
+            raise node.error("an arm has no name. Give it one.")
+        changes.setdefault(name, []).append(_arm_layer(node.owned_by(f'arm "{name}"')))
+    return changes
+
+
+def _cells(grid: Node) -> dict[str, list[Layer]]:
+    axes = [_levels(name, node.owned_by(f'axis "{name}"')) for name, node in grid.mapping("grid").items()]
+    if (size := math.prod(map(len, axes))) > MAX_RUNS:
+        raise grid.error(f"the grid has {size:,} cells, and the limit is {MAX_RUNS:,} runs. Use fewer levels.")
+    cells = {"/".join(names): [axis[name] for axis, name in zip(axes, names, strict=True)] for names in product(*axes)}
+    if len(cells) < size:
+        raise grid.error('two cells get the same name. Take "/" out of the names of the levels.')
+    return cells if axes else {}
+
+
+def _levels(axis: str, node: Node) -> dict[str, Layer]:
+    levels: dict[str, Layer] = {}
+    if isinstance(node.value, dict):
+        levels = {name: _arm_layer(level) for name, level in node.mapping(axis).items()}
+    else:
+        for item in node.items():
+            if (name := _level_name(item)) in levels:
+                raise item.error(f'the level "{name}" is listed twice. Remove one.')
+            levels[name] = _arm_layer(replace(item, value={axis: item}, is_null=False))
+    if not levels:
+        raise node.error("an axis needs levels: a list of values, or a mapping of names to settings.")
+    return levels
+
+
+def _level_name(node: Node) -> str:
+    if isinstance(node.value, dict):
+        return " ".join(f"{key}=" * (key != "name") + _level_name(item) for key, item in node.value.items()) or "{}"
+    return "+".join(map(_level_name, node.value)) if isinstance(node.value, list) else node.value
+
+
+def _arm_layer(node: Node) -> Layer:
+    layer = read_layer(node, "an arm")
+    if "evaluate.split" in layer:
+        raise layer["evaluate.split"].node.error("all arms are scored on one split. Move evaluate.split to settings.")
+    return layer

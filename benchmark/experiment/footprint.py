@@ -1,0 +1,35 @@
+"""An estimate of the memory that a step needs, made without building the model."""
+
+from dataclasses import dataclass
+
+from lightning_modules.architectures.config import ModelConfig
+
+# The weights, their gradients, and two moments of the optimizer, in fp32.
+TRAINING_BYTES_PER_PARAMETER = 16
+USABLE_SHARE = 0.8
+
+
+@dataclass(frozen=True)
+class Footprint:
+    parameters: int
+    example_bytes: int
+    """Activations that one example of full length keeps for the backward pass."""
+    batch_size: int
+
+    @classmethod
+    def of(cls, model: ModelConfig, embedding_rows: int, length: int, batch_size: int) -> "Footprint":
+        """`length` is that of the inputs and targets together."""
+        depth = max(model.encoder_depth, model.decoder_depth)
+        numbers_per_token = depth * (14 * model.d_model + 2 * model.d_ff + model.heads * length) + embedding_rows // 2
+        return cls(model.parameter_count(embedding_rows), 4 * length * numbers_per_token, batch_size)
+
+    @property
+    def model_bytes(self) -> int:
+        return TRAINING_BYTES_PER_PARAMETER * self.parameters
+
+    @property
+    def total_bytes(self) -> int:
+        return self.model_bytes + self.batch_size * self.example_bytes
+
+    def examples_that_fit(self, memory: float) -> int:
+        return max(1, int((USABLE_SHARE * memory - self.model_bytes) // self.example_bytes))

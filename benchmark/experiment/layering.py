@@ -1,0 +1,120 @@
+"""Layers of assignments, of which the later wins, and the settings that they add up to."""
+
+from dataclasses import fields, is_dataclass
+from functools import cache, reduce
+from typing import Any
+
+from benchmark.errors import InputError
+from benchmark.experiment.schema import KEYS, STAGES, Assignment, Layer, Times
+from benchmark.experiment.settings import Budget, Settings
+from lightning_modules.checks import SettingError
+
+_UNITS = [unit.name for unit in fields(Budget)]
+_DEPTHS = ("model.encoder_layers", "model.decoder_layers")
+_DEFAULTS = Settings()
+
+
+def stack(below: Layer, *layers: Layer) -> Layer:
+    """The result holds plain values, in the order in which they were last assigned."""
+    return reduce(_apply, layers, below)
+
+
+def revived(below: Layer, arm: list[Layer]) -> Layer:
+    """An arm that sets something in a stage wants that stage, even if the shared settings turned it off."""
+    wanted = {key.partition(".")[0] for layer in arm for key in layer if "." in key}
+    return {key: assignment for key, assignment in below.items() if key not in STAGES or key not in wanted}
+
+
+def build(stacked: Layer) -> Settings:
+    tree: dict[str, Any] = {}
+    for key, assignment in stacked.items():
+        if key == "tasks" or key in STAGES:
+            continue
+        *sections, last = key.split(".", 1) if key.startswith("slurm.") else key.split(".")
+        reduce(lambda branch, name: branch.setdefault(name, {}), sections, tree)[last] = assignment.value
+    tree |= {stage: None for stage in STAGES if stage in stacked}
+    return _section(Settings, "", tree, stacked)
+
+
+def build_section(stacked: Layer, section: str) -> Any:
+    """One innermost section, such as `pretrain.corpus`, whether or not its stage is on."""
+    values = {key.rpartition(".")[2]: stacked[key].value for key in stacked if key.rpartition(".")[0] == section}
+    return _section(KEYS[section].kind, f"{section}.", values, stacked)
+
+
+def _apply(below: Layer, layer: Layer) -> Layer:
+    result = dict(below)
+    for key, assignment in layer.items():
+        if key.endswith(".name") and key in KEYS and assignment.value != _value(result, key):
+            # Adafactor's rate must never reach AdamW.
+            result = {old: kept for old, kept in result.items() if not old.startswith(key.removesuffix("name"))}
+            result[key] = assignment
+    new: Layer = {}
+    for key, assignment in layer.items():
+        if isinstance(assignment.value, Times):
+            new |= {part: _scaled(result, part, assignment) for part in _scaled_keys(result, key) if part not in new}
+        else:
+            new[key] = assignment
+    for key in new:
+        section = key.rpartition(".")[0]
+        rivals = [f"{section}.{unit}" for unit in _UNITS] if section.endswith(".budget") else [key]
+        for rival in (*rivals, *(_DEPTHS if key == "model.layers" else ())):
+            result.pop(rival, None)
+    return result | new
+
+
+def _scaled_keys(stacked: Layer, key: str) -> list[str]:
+    if key.endswith(".budget"):
+        return [f"{key}.{unit}" for unit in _UNITS if _value(stacked, f"{key}.{unit}") is not None]
+    return [key, *(depth for depth in _DEPTHS if key == "model.layers" and depth in stacked)]
+
+
+def _scaled(stacked: Layer, key: str, times: Assignment) -> Assignment:
+    base = _value(stacked, key)
+    if base is None and key in _DEPTHS:
+        base = _value(stacked, "model.layers")
+    if base is None:
+        raise times.node.error(f"{key} has no earlier value for times to multiply. Give a plain number.")
+    product = base * times.value.factor
+    if abs(product) > 1e18:
+        raise times.node.error(f"times makes {key} too large. Give a smaller factor.")
+    # Twelve digits make 0.1 x 3 the same setting as 0.3.
+    return Assignment(int(product + 0.5) if KEYS[key].kind is int else float(f"{product:.12g}"), times.node)
+
+
+def _value(stacked: Layer, key: str) -> Any:
+    if key in stacked:
+        return stacked[key].value
+    section, _, last = key.rpartition(".")
+    # Defaults in these sections follow from the section's other keys.
+    if last != "name" and section.endswith((".optimizer", ".objective", ".budget")):
+        return getattr(build_section(stacked, section), last)
+    return _default(key)
+
+
+@cache
+def _default(key: str) -> Any:
+    return reduce(getattr, key.split("."), _DEFAULTS)
+
+
+def _section(kind: Any, prefix: str, values: dict[str, Any], stacked: Layer) -> Any:
+    if prefix and not values:
+        return _default(prefix[:-1])
+    arguments = dict(values)
+    for name, value in values.items():
+        if isinstance(value, dict) and is_dataclass(inner := KEYS[prefix + name].kind):
+            arguments[name] = _section(inner, f"{prefix}{name}.", value, stacked)
+    if prefix == "finetune.optimizer." and arguments.get("name", "adafactor") == "adafactor":
+        default = _default(prefix[:-1])
+        arguments = {"lr": default.lr, "schedule": default.schedule} | arguments
+    try:
+        return kind(**arguments)
+    except SettingError as error:
+        raise _located(error, prefix, stacked) from None
+
+
+def _located(error: SettingError, prefix: str, stacked: Layer) -> InputError:
+    """Blame the last line that set one of the keys at fault."""
+    at_fault = [key for key in stacked if key.removeprefix(prefix) in error.keys and key.startswith(prefix)]
+    key = (at_fault or [key for key in stacked if key.startswith(prefix)])[-1]
+    return stacked[key].node.error(f"{prefix[:-1]}: {error}" if prefix else str(error))

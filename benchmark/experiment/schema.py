@@ -1,0 +1,140 @@
+"""The dotted keys of the settings classes, and what a mapping in the file assigns to them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, is_dataclass
+from types import NoneType, UnionType
+from typing import Any, NamedTuple, get_args, get_origin
+
+import yaml
+
+from benchmark.experiment import scalars
+from benchmark.experiment.document import Node
+from benchmark.experiment.settings import Budget, CorpusSettings, ObjectiveSettings, Settings
+from lightning_modules.checks import suggestion
+from lightning_modules.optimizers.config import OptimizerConfig
+
+STAGES = ("pretrain", "finetune")
+_SHORTHAND: dict[type, str] = {CorpusSettings: "path", ObjectiveSettings: "name", OptimizerConfig: "name"}
+_KEEP_CASE = ("pretrain.corpus.path", "pretrain.corpus.text")
+
+
+class Key(NamedTuple):
+    kind: Any
+    nullable: bool
+
+
+@dataclass(frozen=True)
+class Times:
+    """A multiple of the value that earlier layers gave."""
+
+    factor: float
+
+
+class Assignment(NamedTuple):
+    value: Any
+    node: Node
+
+
+Layer = dict[str, Assignment]
+
+
+def _keys(section: Any, prefix: str) -> Iterator[tuple[str, Key]]:
+    for field in fields(section):
+        kinds = get_args(field.type) if isinstance(field.type, UnionType) else (field.type,)
+        yield prefix + field.name, Key(get_origin(kinds[0]) or kinds[0], NoneType in kinds)
+        if is_dataclass(kinds[0]):
+            yield from _keys(kinds[0], f"{prefix}{field.name}.")
+
+
+KEYS = dict(_keys(Settings, "")) | {"tasks": Key(list, nullable=False)}
+
+
+def read_layer(node: Node, what: str) -> Layer:
+    layer: Layer = {}
+    for key, assignment in _assignments(node, what, ""):
+        if key in layer:
+            raise assignment.node.error(f'"{key}" is given twice, first at {layer[key].node.place}. Remove one.')
+        layer[key] = assignment
+    return layer
+
+
+def known_key(typed: str, node: Node) -> str:
+    key = typed.strip().lower()
+    if key in KEYS or key.startswith("slurm."):
+        return key
+    section, _, last = key.rpartition(".")
+    if last == "times" and section in KEYS and KEYS[section].kind is Budget:
+        return key
+    raise node.error(f'unknown setting "{typed}". {_nearest(key)}')
+
+
+def leaf_key(key: str) -> str:
+    """`pretrain.objective: lm` is short for `pretrain.objective.name: lm`."""
+    kind = KEYS[key].kind if key in KEYS else None
+    return f"{key}.{_SHORTHAND[kind]}" if kind in _SHORTHAND else key
+
+
+def scalar(key: str, node: Node) -> Any:
+    kind, nullable = KEYS[key]
+    if node.is_null and nullable:
+        return None
+    if kind is str:
+        return node.text(key) if key in _KEEP_CASE else node.text(key).strip().lower()
+    return {int: scalars.whole, float: scalars.number, bool: scalars.switch}[kind](node, key)
+
+
+def _assignments(mapping: Node, what: str, prefix: str) -> Iterator[tuple[str, Assignment]]:
+    for typed, node in mapping.mapping(what).items():
+        key = known_key(prefix + typed, node)
+        if key.startswith("slurm."):
+            yield key, Assignment(_untyped(node), node)
+        elif key not in KEYS:
+            yield key.removesuffix(".times"), Assignment(_times(node), node)
+        elif key == "tasks":
+            yield key, Assignment(node, node)
+        elif key in STAGES and node.is_null:
+            yield key, Assignment(None, node)
+        elif leaf_key(key) != key and isinstance(node.value, str):
+            yield leaf_key(key), Assignment(scalar(leaf_key(key), node), node)
+        elif KEYS[key].kind is dict or is_dataclass(KEYS[key].kind):
+            if key != "slurm" and not node.is_null and not isinstance(node.value, dict):
+                raise node.error(f"{key} must be a mapping{' or null' * (key in STAGES)}. {_members(key)}")
+            yield from _assignments(node, key, f"{key}.")
+        elif KEYS[key].kind in (int, float) and isinstance(node.value, dict):
+            yield key, Assignment(_times(node.fields(key, ["times"]).get("times", node)), node)
+        else:
+            yield key, Assignment(scalar(key, node), node)
+
+
+def _times(node: Node) -> Times:
+    return Times(scalars.number(node, "times"))
+
+
+def _untyped(node: Node) -> Any:
+    """submitit's options have no schema here. A time such as 1:30:00 stays text."""
+    if isinstance(node.value, dict):
+        return {key: _untyped(item) for key, item in node.value.items()}
+    if isinstance(node.value, list):
+        return [_untyped(item) for item in node.value]
+    if node.value.lower() in ("true", "false"):
+        return yaml.safe_load(node.value.lower())
+    is_count = node.value.isascii() and node.value.isdigit() and len(node.value) < 18
+    return None if node.is_null else int(node.value) if is_count else node.value
+
+
+def _members(section: str) -> str:
+    names = [key.rpartition(".")[2] for key in KEYS if key.rpartition(".")[0] == section]
+    return f"Its keys are: {', '.join(names)}."
+
+
+def _nearest(key: str) -> str:
+    if elsewhere := [known for known in KEYS if known.endswith(f".{key}")]:
+        return "Did you mean " + " or ".join(f'"{known}"' for known in elsewhere) + "?"
+    if "=" in key or ":" in key:
+        return 'Write "key: value", with a space after the colon.'
+    section, _, last = key.rpartition(".")
+    siblings = [known.rpartition(".")[2] for known in KEYS if known.rpartition(".")[0] == section]
+    if section and siblings:
+        return suggestion(last, siblings).replace('mean "', f'mean "{section}.')
+    nearest = suggestion(key, KEYS)
+    return nearest if nearest.startswith("Did") else suggestion(key, [known for known in KEYS if "." not in known])

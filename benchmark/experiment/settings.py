@@ -1,0 +1,188 @@
+"""Every setting of an arm. The defaults are T5's baseline; docs/settings.md is generated from this file.
+
+A step's id leaves out what stands at its default, so a released default must never change.
+"""
+
+import codecs
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from benchmark.data.tokenizer import KINDS, MIN_VOCAB_SIZE
+from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.checks import SettingError, require_at_least, require_choice, require_positive
+from lightning_modules.objectives import OBJECTIVES, Objective
+from lightning_modules.optimizers.config import OptimizerConfig
+
+MAX_LENGTH = 65_536
+
+
+@dataclass(frozen=True)
+class TokenizerSettings:
+    kind: str = "unigram"
+    """One of unigram, bpe, bytes."""
+    vocab_size: int = 32_000
+    """The most pieces to learn. 100 sentinels come on top."""
+    train_on: str = "corpus"
+    """`corpus` (the baseline's, for all arms) or `tasks`. With `pretrain: null` for all arms it is `tasks`."""
+    characters: int = 20_000_000
+    """How much text it learns from."""
+
+    def __post_init__(self) -> None:
+        require_choice(self, "kind", KINDS)
+        require_choice(self, "train_on", ("corpus", "tasks"))
+        require_at_least(self, 1, "characters")
+        if self.kind != "bytes":
+            require_at_least(self, MIN_VOCAB_SIZE, "vocab_size")
+
+
+@dataclass(frozen=True)
+class CorpusSettings:
+    path: str = "reviews"
+    """A catalogue name, or a file or glob relative to the experiment file."""
+    text: str = "text"
+    """The column that holds the text."""
+    tokens: int | None = None
+    """How much is read, whatever the budget. Unset: all of it."""
+    encoding: str = "utf-8"
+    """The files' encoding."""
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 16, "tokens")
+        require_encoding(self.encoding)
+
+
+@dataclass(frozen=True)
+class ObjectiveSettings:
+    name: str = "replace_spans"
+    """One of replace_spans, span_corruption, drop_tokens, bert_style, mass_style, deshuffling, prefix_lm, lm."""
+    rate: float | None = None
+    """The share of tokens to corrupt: 0.15 unless set. Not for deshuffling, prefix_lm or lm."""
+    mean_span: float | None = None
+    """The mean length of a span: 3 unless set. Only for span_corruption."""
+
+    def __post_init__(self) -> None:
+        require_choice(self, "name", OBJECTIVES)
+        objective = self.build()
+        for option in fields(objective):
+            object.__setattr__(self, option.name, getattr(objective, option.name))
+
+    def build(self) -> Objective:
+        options = {key: value for key, value in vars(self).items() if key != "name" and value is not None}
+        for key in sorted(options.keys() - {option.name for option in fields(OBJECTIVES[self.name])}):
+            takers = [name for name, kind in OBJECTIVES.items() if hasattr(kind, key)]
+            raise SettingError(f"{self.name} takes no {key}. Remove it, or use {' or '.join(takers)}.", key, "name")
+        return OBJECTIVES[self.name](**options)
+
+
+@dataclass(frozen=True)
+class Budget:
+    steps: int | None = None
+    """Optimizer steps."""
+    tokens: int | None = None
+    """Input tokens. A pre-training step counts as batch_size x input_length."""
+    epochs: float | None = None
+    """Passes over the data."""
+
+    def __post_init__(self) -> None:
+        require_positive(self, "steps", "tokens", "epochs")
+        if sum(amount is not None for amount in vars(self).values()) != 1:
+            raise SettingError("a budget is one of steps, tokens or epochs. Give exactly one.", *vars(self))
+
+
+@dataclass(frozen=True)
+class Pretraining:
+    corpus: CorpusSettings = field(default_factory=CorpusSettings)
+    objective: ObjectiveSettings = field(default_factory=ObjectiveSettings)
+    budget: Budget = field(default_factory=lambda: Budget(steps=2**19))
+    batch_size: int = 128
+    """Examples in a step, over all devices."""
+    micro_batch: int | None = None
+    """The most examples on one device at once; gradients accumulate. Unset: what should fit."""
+    input_length: int = 512
+    """Tokens in an input, with its end token."""
+    optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 1, "batch_size", "micro_batch")
+        _require_length(self, 4, "input_length")
+        try:
+            self.objective.build().raw_length(self.input_length)
+        except SettingError as error:
+            raise SettingError(str(error), "input_length", *(f"objective.{key}" for key in error.keys)) from None
+
+
+@dataclass(frozen=True)
+class Finetuning:
+    budget: Budget = field(default_factory=lambda: Budget(steps=2**18))
+    batch_size: int = 128
+    """Examples in a step, over all devices."""
+    micro_batch: int | None = None
+    """The most examples on one device at once; gradients accumulate. Unset: what should fit."""
+    input_length: int = 512
+    """Longer inputs lose their tail, in evaluation too."""
+    target_length: int = 512
+    """Longer targets lose their tail, in training only."""
+    train_limit: int | None = None
+    """Train on a fixed random sample of this many examples."""
+    optimizer: OptimizerConfig = field(default_factory=lambda: OptimizerConfig(lr=1e-3, schedule="constant"))
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 1, "batch_size", "micro_batch", "train_limit")
+        _require_length(self, 2, "input_length", "target_length")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    split: str = "validation"
+    """`validation` or `test`, for all arms."""
+    limit: int | None = None
+    """Score a fixed random sample of this many examples."""
+    max_length: int = 128
+    """The most tokens in an output."""
+    batch_size: int = 64
+    """Examples decoded at once on one device."""
+
+    def __post_init__(self) -> None:
+        require_choice(self, "split", ("validation", "test"))
+        require_at_least(self, 1, "limit", "batch_size")
+        _require_length(self, 1, "max_length")
+
+
+@dataclass(frozen=True)
+class Settings:
+    tokenizer: TokenizerSettings = field(default_factory=TokenizerSettings)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    pretrain: Pretraining | None = field(default_factory=Pretraining)
+    finetune: Finetuning | None = field(default_factory=Finetuning)
+    evaluate: Evaluation = field(default_factory=Evaluation)
+    precision: str = "auto"
+    """`fp32`, `bf16`, or `auto`: bf16 on a GPU that has it. The workspace remembers what `auto` first chose."""
+    devices: int | None = None
+    """Processes for each run, on each node. Unset: what the run needs."""
+    checkpoint_seconds: float = 300.0
+    """Time between checkpoints."""
+    slurm: dict[str, Any] = field(default_factory=dict)
+    """Options for submitit, such as `slurm.partition` or `slurm.gpus_per_node`."""
+
+    def __post_init__(self) -> None:
+        require_choice(self, "precision", ("auto", "fp32", "bf16"))
+        require_at_least(self, 1, "devices")
+        require_at_least(self, 0, "checkpoint_seconds")
+        if self.pretrain is None and self.finetune is None:
+            message = "with pretrain and finetune both null, nothing is trained. Keep one of them."
+            raise SettingError(message, "pretrain", "finetune")
+
+
+def require_encoding(encoding: str) -> None:
+    try:
+        codecs.lookup(encoding)
+        "".encode(encoding)
+    except (LookupError, ValueError):
+        raise SettingError(f'unknown encoding "{encoding}". Try utf-8, cp1252 or utf-16.', "encoding") from None
+
+
+def _require_length(settings: object, minimum: int, *keys: str) -> None:
+    require_at_least(settings, minimum, *keys)
+    for key in keys:
+        if getattr(settings, key) > MAX_LENGTH:
+            raise SettingError(f"{key} is {getattr(settings, key)}, but must be at most {MAX_LENGTH}.", key)

@@ -1,0 +1,84 @@
+"""A step: a pure function of its recipe, seed and inputs, addressed by a hash of them."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from functools import cached_property
+from typing import Any
+
+from benchmark.experiment.footprint import Footprint
+
+# Raise an action's number whenever the same recipe starts to give other output; tests/test_pinned.py notices.
+VERSIONS = {"reviews": 1, "tokenizer": 1, "corpus": 1, "examples": 1, "train": 1, "predict": 1, "score": 1}
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What decides where a step runs. None of it is in the id."""
+
+    footprint: Footprint
+    devices: int | None
+    slurm: Mapping[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """What the seeds of a step have in common."""
+
+    action: str
+    label: str
+    spec: Mapping[str, Any]
+    """All that the result depends on."""
+    context: Mapping[str, Any] = field(default_factory=dict)
+    """What the worker needs besides: paths, places for messages, the micro-batch."""
+    needs: Needs | None = None
+    work: float = 1.0
+    """Roughly how many examples it handles, for the progress bar."""
+
+    @cached_property
+    def digest(self) -> str:
+        return digest([self.action, VERSIONS[self.action], self.spec])
+
+
+class Step:
+    __slots__ = ("id", "inputs", "recipe", "seed")
+
+    def __init__(self, recipe: Recipe, seed: int | None = None, **inputs: "Step | None") -> None:
+        self.recipe, self.seed = recipe, seed
+        self.inputs = {name: step for name, step in sorted(inputs.items()) if step is not None}
+        self.id = digest([recipe.digest, str(seed), *(f"{name}={step.id}" for name, step in self.inputs.items())])
+
+    @property
+    def kind(self) -> str:
+        return self.recipe.action if self.recipe.action in ("train", "predict", "score") else "prepare"
+
+    @property
+    def label(self) -> str:
+        return self.recipe.label if self.seed is None else f"{self.recipe.label}, seed {self.seed}"
+
+
+def lineage(goals: Iterable[Step]) -> Iterator[Step]:
+    """The goals and all that they are made from, each once, inputs first."""
+    seen: set[str] = set()
+
+    def visit(step: Step) -> Iterator[Step]:
+        if step.id not in seen:
+            seen.add(step.id)
+            for source in step.inputs.values():
+                yield from visit(source)
+            yield step
+
+    for goal in goals:
+        yield from visit(goal)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+
+
+def changed_fields(settings: Any) -> dict[str, Any]:
+    """Leaving out defaults keeps ids as they are when a release adds a setting."""
+    assert is_dataclass(settings)
+    pairs = ((option, getattr(settings, option.name)) for option in fields(settings))
+    return {option.name: value for option, value in pairs if option.default is MISSING or value != option.default}

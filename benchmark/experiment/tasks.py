@@ -1,0 +1,159 @@
+"""The `tasks` setting: names from the catalogue, and tasks written out in the file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmark.data import catalogue, templates
+from benchmark.data.files import Files, find_files
+from benchmark.experiment import scalars
+from benchmark.experiment.document import Node, from_python
+from benchmark.experiment.schema import Layer, read_layer
+from benchmark.experiment.settings import require_encoding
+from benchmark.metrics import METRICS, NEED_LABELS
+from lightning_modules.checks import SettingError
+
+SPLITS = ("train", "validation", "test")
+_KEYS = ("name", *SPLITS, "input", "target", "labels", "metrics", "margin", "encoding", "settings")
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    name: str
+    splits: dict[str, Files]
+    input: str
+    target: str
+    labels: tuple[str, ...] | None
+    metrics: tuple[str, ...]
+    margin: float | None
+    encoding: str
+    settings: Layer
+    credit: str | None
+    node: Node
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(templates.columns(self.input) + templates.columns(self.target)))
+
+    def files(self, split: str) -> Files:
+        if split not in self.splits:
+            raise self.node.error(f'there is no {split} split. Name its file with "{split}:".')
+        return self.splits[split]
+
+
+def read_tasks(node: Node, data_dir: Path | None) -> list[Task]:
+    tasks: dict[str, Task] = {}
+    for item in node.items():
+        task = _read_task(item, data_dir)
+        if tasks.setdefault(task.name, task) is not task:
+            raise item.error(f'the task "{task.name}" is listed twice. Remove or rename one.')
+    if not tasks:
+        raise node.error("tasks is empty. List at least one; the list command shows the catalogue.")
+    return list(tasks.values())
+
+
+def _read_task(node: Node, data_dir: Path | None) -> Task:
+    given = {"name": node} if isinstance(node.value, str) else node.fields("a task", _KEYS)
+    if "name" not in given:
+        raise node.error('a task needs a name. Add "name:".')
+    own_files = bool(given.keys() & set(SPLITS))
+    name = given["name"].text("name").strip() if own_files else given["name"].choice("task", catalogue.TASKS)
+    node = node.owned_by(f'task "{name}"')
+    given = {key: value.owned_by(node.owner) for key, value in given.items()}
+    if own_files:
+        splits, credit = {split: _files(given[split], split) for split in SPLITS if split in given}, None
+    else:
+        entry = catalogue.TASKS[name]
+        splits, credit = entry.source.splits(data_dir, node.message(""), "validation"), entry.source.credit
+        given = from_python(entry.definition, node.place).owned_by(node.owner).fields("a task", _KEYS) | given
+    labels = _labels(given["labels"]) if "labels" in given else None
+    task = Task(
+        name=name,
+        splits=splits,
+        input=_template(given, "input", node),
+        target=_template(given, "target", node),
+        labels=labels,
+        metrics=_metrics(given["metrics"], labels) if "metrics" in given else ("accuracy" if labels else "chrf",),
+        margin=_margin(given["margin"]) if "margin" in given else None,
+        encoding=_encoding(given["encoding"]) if "encoding" in given else "utf-8",
+        settings=_settings(given["settings"]) if "settings" in given else {},
+        credit=credit,
+        node=node,
+    )
+    _check_parallel_columns(task)
+    return task
+
+
+def _files(node: Node, split: str) -> Files:
+    if not isinstance(node.value, dict):
+        found = [find_files(item.text(split), item.folder, item.message("")) for item in node.items()]
+        if not found:
+            raise node.error(f"{split} is empty. Name its file.")
+        return Files(tuple(path for paths in found for path in paths))
+    by_column = {}
+    for column, item in node.mapping(split).items():
+        by_column[column], *others = find_files(item.text(column), item.folder, item.message(""))
+        if others:
+            raise item.error(f'"{item.value}" matches several files. Name one file for each column.')
+    return Files(tuple(by_column.values()), columns=tuple(by_column))
+
+
+def _check_parallel_columns(task: Task) -> None:
+    for split, files in task.splits.items():
+        for column in task.columns if files.columns is not None else ():
+            if column not in (files.columns or ()):
+                raise task.node.error(f'{split} names no file for the column "{column}". Add "{column}: FILE" to it.')
+
+
+def _template(given: dict[str, Node], key: str, task: Node) -> str:
+    if key not in given:
+        raise task.error(f'{key} is missing. Add a template of columns, such as {key}: "{{text}}".')
+    template = given[key].text(key)
+    try:
+        columns = templates.columns(template)
+    except ValueError as error:
+        raise given[key].error(f"{key}: {error}") from None
+    if not columns:
+        raise given[key].error(f'{key} names no column. Put the column in braces, as in {key}: "{{{template}}}".')
+    return template
+
+
+def _labels(node: Node) -> tuple[str, ...]:
+    labels = tuple(item.text("a label").strip() for item in node.items())
+    if len(labels) < 2 or len({label.casefold() for label in labels}) < len(labels):
+        raise node.error("labels must list two or more different words, as in labels: [negative, positive].")
+    return labels
+
+
+def _metrics(node: Node, labels: tuple[str, ...] | None) -> tuple[str, ...]:
+    metrics = tuple(dict.fromkeys(item.choice("metric", METRICS) for item in node.items()))
+    if not metrics:
+        raise node.error("metrics is empty. List at least one.")
+    for metric in metrics:
+        if metric in NEED_LABELS and not labels:
+            raise node.error(f'{metric} needs the task\'s classes. List them in "labels:".')
+        if metric == "f1" and len(labels or ()) != 2:
+            raise node.error("f1 is for two labels. Use macro_f1.")
+    return metrics
+
+
+def _margin(node: Node) -> float:
+    if (margin := scalars.number(node, "margin")) <= 0:
+        raise node.error(f"margin is {margin}, but must be above 0.")
+    return margin
+
+
+def _encoding(node: Node) -> str:
+    encoding = node.text("encoding").lower()
+    try:
+        require_encoding(encoding)
+    except SettingError as error:
+        raise node.error(str(error)) from None
+    return encoding
+
+
+def _settings(node: Node) -> Layer:
+    layer = read_layer(node, "settings")
+    for key, assignment in layer.items():
+        if not key.startswith(("finetune.", "evaluate.")) or key == "evaluate.split":
+            raise assignment.node.error(f'a task cannot set "{key}". Move it to the shared settings.')
+    return layer

@@ -1,0 +1,162 @@
+"""The `tune:` block: the one search that every arm gets."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from benchmark.experiment import scalars
+from benchmark.experiment.arms import Arm
+from benchmark.experiment.document import Node
+from benchmark.experiment.schema import KEYS, Assignment, Layer, known_key, leaf_key, read_layer, scalar
+
+FIRST_SEED = 100
+MAX_TRIALS = 1000
+EDGE_SHARE = 0.15
+
+Point = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Range:
+    low: float
+    high: float
+    log: bool
+    whole: bool
+
+    def at(self, share: float) -> float:
+        low, high = self._stretched(self.low), self._stretched(self.high)
+        position = low + share * (high - low)
+        return self.tidy(math.exp(position) if self.log else position)
+
+    def tidy(self, value: float) -> float:
+        """Few enough digits that the value in the report is the value that ran."""
+        digits = 3 + max(0, math.ceil(math.log10(max(abs(self.low), abs(self.high)) / (self.high - self.low) / 2)))
+        return round(value) if self.whole else min(max(float(f"{value:.{digits}g}"), self.low), self.high)
+
+    def edge(self, value: float) -> str | None:
+        low, high = self._stretched(self.low), self._stretched(self.high)
+        share = (self._stretched(value) - low) / (high - low)
+        return "low" if share <= EDGE_SHARE else "high" if share >= 1 - EDGE_SHARE else None
+
+    def extremes(self) -> tuple[Any, ...]:
+        return self.low, self.high
+
+    def _stretched(self, value: float) -> float:
+        return math.log(value) if self.log else value
+
+
+@dataclass(frozen=True)
+class Options:
+    values: tuple[Any, ...]
+
+    def at(self, share: float) -> Any:
+        return self.values[int(share * len(self.values))]
+
+    def tidy(self, value: Any) -> Any:
+        return value
+
+    def edge(self, value: Any) -> str | None:
+        if len(self.values) < 2 or not all(type(option) in (int, float) for option in self.values):
+            return None
+        return {min(self.values): "low", max(self.values): "high"}.get(value)
+
+    def extremes(self) -> tuple[Any, ...]:
+        return self.values
+
+
+Space = Mapping[str, Range | Options]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    trials: int
+    seeds: tuple[int, ...]
+    space: Space
+    nodes: Mapping[str, Node]
+    budget: Node | None
+
+    def arm_space(self, arm: Arm) -> Space:
+        """What is searched once for the arm."""
+        sections = ("model.", "pretrain.") if arm.settings.pretrain else ("model.",)
+        return {key: values for key, values in self.space.items() if key.startswith(sections)}
+
+    def task_space(self, arm: Arm) -> Space:
+        """What is then searched for each of its tasks."""
+        searched = {key: values for key, values in self.space.items() if key.startswith("finetune.")}
+        return searched if arm.settings.finetune else {}
+
+    def layer(self, point: Point) -> Layer:
+        return {key: Assignment(value, self.nodes[key]) for key, value in point.items()}
+
+    def shortened(self, stage: str) -> Layer:
+        """The trials' own budget for the stage that is searched."""
+        if self.budget is None:
+            return {}
+        return read_layer(replace(self.budget, value={f"{stage}.budget": self.budget}), "budget")
+
+    def check(self, arm: Arm) -> None:
+        for key, values in {**self.arm_space(arm), **self.task_space(arm)}.items():
+            for layer in arm.changes:
+                if key in layer:
+                    raise layer[key].node.error(f'"{key}" is also searched by tune. Remove it from one of the two.')
+            for value in values.extremes():
+                _ = arm.changed(self.layer({key: value})).settings
+        for stage in ("pretrain", "finetune"):
+            if getattr(arm.settings, stage):
+                _ = arm.changed(self.shortened(stage)).settings
+
+
+def read_tuning(node: Node, table_seeds: list[int]) -> Tuning:
+    node = node.owned_by("tune")
+    given = node.fields("tune", ("trials", "space", "budget", "seeds"))
+    space: dict[str, Range | Options] = {}
+    nodes = {}
+    for key, values in _searched(given["space"], "") if "space" in given else ():
+        if key in space:
+            raise values.error(f'"{key}" is given twice. Remove one.')
+        space[key], nodes[key] = _dimension(key, values), values
+    if not space:
+        raise node.error("space is missing. Add, say, space: {finetune.optimizer.lr: {low: 1e-4, high: 1e-2}}.")
+    if "budget" in given and any(".budget." in key for key in space):
+        raise given["budget"].error("a budget is also searched, so trials cannot have their own. Remove one.")
+    trials, seeds = _count(given.get("trials"), "trials", 8), _count(given.get("seeds"), "seeds", 1)
+    unused = sorted(set(range(FIRST_SEED, FIRST_SEED + seeds + len(table_seeds))) - set(table_seeds))
+    return Tuning(trials, tuple(unused[:seeds]), dict(sorted(space.items())), nodes, given.get("budget"))
+
+
+def _count(node: Node | None, what: str, default: int) -> int:
+    if node is None:
+        return default
+    if not 1 <= (count := scalars.whole(node, what)) <= MAX_TRIALS:
+        raise node.error(f"{what} is {count}, but must be from 1 to {MAX_TRIALS}.")
+    return count
+
+
+def _searched(space: Node, prefix: str) -> list[tuple[str, Node]]:
+    found = []
+    for typed, node in space.mapping("space").items():
+        key = known_key(prefix + typed, node)
+        has_members = any(known.startswith(f"{key}.") for known in KEYS)
+        if has_members and isinstance(node.value, dict) and "choices" not in node.value:
+            found += _searched(node, f"{key}.")
+            continue
+        key = leaf_key(key)
+        searchable = key.startswith(("model.", "pretrain.", "finetune.")) and not key.startswith("pretrain.corpus")
+        if not searchable or key not in KEYS or KEYS[key].kind not in (int, float, bool, str):
+            raise node.error(f'"{key}" cannot be searched. Name one value of model, pretrain or finetune, or use grid.')
+        found.append((key, node))
+    return found
+
+
+def _dimension(key: str, node: Node) -> Range | Options:
+    given = node.fields(key, ("low", "high", "log", "choices")) if isinstance(node.value, dict) else {"choices": node}
+    if given.keys() == {"choices"} and given["choices"].items():
+        return Options(tuple(dict.fromkeys(scalar(key, item) for item in given["choices"].items())))
+    if KEYS[key].kind not in (int, float) or given.keys() - {"log"} != {"low", "high"}:
+        raise node.error(f"{key} needs a list of choices or, for a number, {{low: ..., high: ..., log: true}}.")
+    low, high = scalar(key, given["low"]), scalar(key, given["high"])
+    log = "log" in given and scalars.switch(given["log"], "log")
+    if low >= high or (log and low <= 0):
+        raise node.error(f"{key} runs from {low} to {high}. Make low less than high{', and above 0' * log}.")
+    return Range(low, high, log, whole=KEYS[key].kind is int)

@@ -1,0 +1,1 @@
+"""What a worker does: prepare, train, predict and score."""

@@ -1,0 +1,56 @@
+"""Runs a job, and turns however it ends into a result or a failure."""
+
+import sys
+import traceback
+from contextlib import suppress
+from pkgutil import resolve_name
+
+from benchmark.errors import InputError, is_disk_full
+from benchmark.steps import ranks
+from benchmark.steps.job import Interrupted, Job, StepError
+from benchmark.workspace import Failure
+
+# By name, so that a worker imports torch only when a step needs it.
+_ACTIONS = {
+    "reviews": "prepare:extract_reviews",
+    "tokenizer": "prepare:make_tokenizer",
+    "corpus": "prepare:tokenize_corpus",
+    "examples": "prepare:tokenize_examples",
+    "train": "train:train",
+    "predict": "predict:predict",
+    "score": "score:score_predictions",
+}
+_LOST_RANK_SIGNS = ("closed by peer", "reset by peer", "Broken pipe", "remote process exit")
+
+
+def execute(job: Job) -> Failure | None:
+    """Raises Interrupted when starting the job again may finish it."""
+    workspace = job.workspace
+    try:
+        job.folder.mkdir(parents=True, exist_ok=True)
+        result = resolve_name(f"{__package__}.{_ACTIONS[job.action]}")(job)
+        if ranks.RANK == 0:
+            workspace.complete(
+                job.id, result, {"action": job.action, "seed": job.seed, "inputs": job.inputs, **job.spec}
+            )
+    except Interrupted:
+        raise
+    except Exception as error:
+        with suppress(OSError):
+            traceback.print_exc(file=sys.stderr)
+        if ranks.WORLD_SIZE > 1 and any(sign in str(error) for sign in _LOST_RANK_SIGNS):
+            raise Interrupted from error
+        failure = _failure(error, job)
+        with suppress(OSError):  # on a full disk, the caller still gets it
+            workspace.record_failure(job.id, failure)
+        return failure
+    return None
+
+
+def _failure(error: Exception, job: Job) -> Failure:
+    if is_disk_full(error):
+        return Failure("disk", "the disk is full.")
+    if isinstance(error, InputError | StepError):
+        return Failure("input" if isinstance(error, InputError) else "error", str(error))
+    summary = "".join(traceback.format_exception_only(error)).strip().splitlines()[0][:300]
+    return Failure("error", f"{summary} (the traceback is in the workspace, in logs/{job.id}.log)")

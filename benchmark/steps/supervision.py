@@ -1,0 +1,113 @@
+"""What goes on around the training steps: the loss curve, checkpoints, and stopping on a signal."""
+
+import json
+import math
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from torch import Tensor
+
+from benchmark.atomic import replacing
+from benchmark.steps import ranks
+from benchmark.workspace import CHECKPOINT, HEARTBEAT, PROGRESS
+from lightning_modules.optimizers.config import OptimizerConfig
+
+CURVE_POINTS = 200
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+class Supervisor(Callback):
+    """Takes up the checkpoint in `folder`, if there is one. Every rank makes the same decisions at the same step."""
+
+    def __init__(self, folder: Path, steps: int, checkpoint_seconds: float, optimizer: OptimizerConfig) -> None:
+        self._folder, self._steps, self._checkpoint_seconds = folder, steps, checkpoint_seconds
+        self._optimizer = optimizer
+        self._saved: dict[str, Any] = {}
+        if (folder / CHECKPOINT).exists():
+            self._saved = torch.load(folder / CHECKPOINT, map_location="cpu", weights_only=True)
+        self.first_step = self.step = int(self._saved.get("step", 0))
+        self.curve: list[dict[str, float]] = self._saved.get("curve", [])
+        self._loss_sum: Tensor | float = self._saved.get("loss_sum", 0.0) if ranks.RANK == 0 else 0.0
+        self._saved_at = self._beat_at = time.monotonic()
+        self._started = self._saved_at - self._saved.get("seconds", 0.0)
+        self._signalled = self.interrupted = False
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    @contextmanager
+    def catching_signals(self) -> Iterator[None]:
+        previous = {number: signal.signal(number, self._note_signal) for number in STOP_SIGNALS}
+        try:
+            yield
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+
+    def restore_weights(self, model: torch.nn.Module) -> None:
+        model.load_state_dict(self._saved.pop("model"))
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # Lightning has just installed a handler that hangs when only one rank gets the signal.
+        signal.signal(signal.SIGTERM, self._note_signal)
+        if self.first_step:
+            trainer.optimizers[0].load_state_dict(self._saved.pop("optimizer"))
+        if ranks.RANK == 0:
+            with replacing(self._folder / PROGRESS) as file:
+                file.write("".join(json.dumps(point) + "\n" for point in self.curve).encode())
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any) -> None:
+        self._loss_sum = self._loss_sum + outputs["nll"].double()
+        if self.step == self.first_step + trainer.global_step:  # still accumulating
+            return
+        self.step += 1
+        if self.step in (1, self._steps) or self.step % math.ceil(self._steps / CURVE_POINTS) == 0:
+            self._add_point()
+        if self.step == self._steps or not math.isfinite(self.curve[-1]["loss"]):
+            trainer.should_stop = True
+            return
+        now = time.monotonic()
+        signalled, due = ranks.summed(self._signalled, now - self._saved_at >= self._checkpoint_seconds)
+        if signalled or due:
+            self._save(trainer, pl_module)
+        self.interrupted = trainer.should_stop = bool(signalled)
+        if ranks.RANK == 0 and now - self._beat_at >= 0.5:
+            self._beat_at = now
+            (self._folder / HEARTBEAT).write_text(json.dumps({"step": self.step, "steps": self._steps}))
+
+    def _note_signal(self, *_: Any) -> None:
+        self._signalled = True
+
+    def _add_point(self) -> None:
+        """The mean loss since the last point. Only here does the CPU wait for a GPU."""
+        since = self.step - (self.curve[-1]["step"] if self.curve else 0)
+        (loss_sum,), self._loss_sum = ranks.summed(float(self._loss_sum)), 0.0
+        rate = self._optimizer.lr * self._optimizer.rate_factor(self.step, self._steps)
+        self.curve.append({"step": self.step, "loss": loss_sum / since, "lr": rate, "seconds": round(self.seconds, 3)})
+        if ranks.RANK == 0:
+            with (self._folder / PROGRESS).open("a") as file:
+                file.write(json.dumps(self.curve[-1]) + "\n")
+
+    def _save(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        (loss_sum,) = ranks.summed(float(self._loss_sum))
+        if ranks.RANK == 0:
+            state = {
+                "step": self.step,
+                "model": pl_module.get_submodule("model").state_dict(),
+                "optimizer": trainer.optimizers[0].state_dict(),
+                "curve": self.curve,
+                "loss_sum": loss_sum,
+                "seconds": self.seconds,
+            }
+            with replacing(self._folder / CHECKPOINT) as file:
+                torch.save(state, file)
+        # Waiting for the write keeps the other ranks from leaving, which would make torchrun end this one.
+        ranks.summed(0)
+        self._saved_at = time.monotonic()

@@ -1,0 +1,153 @@
+"""The one training step, for pre-training and fine-tuning alike."""
+
+import math
+from typing import Any
+
+import torch
+from pytorch_lightning import Trainer
+from pytorch_lightning.plugins.environments import LightningEnvironment, TorchElasticEnvironment
+from pytorch_lightning.strategies import DDPStrategy
+
+from benchmark.data.token_store import StoredTokens
+from benchmark.data.tokenizer import load_tokenizer
+from benchmark.experiment.footprint import USABLE_SHARE, Footprint
+from benchmark.experiment.settings import Budget, ObjectiveSettings
+from benchmark.steps import ranks
+from benchmark.steps.devices import CPU_ACTIVATION_BYTES, claim_device, is_out_of_memory
+from benchmark.steps.examples import Sample
+from benchmark.steps.job import Interrupted, Job, StepError
+from benchmark.steps.supervision import Supervisor
+from benchmark.workspace import WEIGHTS
+from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.data.data_module import Seq2SeqData
+from lightning_modules.data.sources import Corpus, Examples
+from lightning_modules.module import Seq2SeqModule
+from lightning_modules.optimizers.config import OptimizerConfig
+from lightning_modules.vocabulary import Vocabulary
+
+# A model that guesses evenly has a loss of ln(vocabulary). One that ends this many times above it has blown up.
+DIVERGED_LOSS_FACTOR = 2
+
+
+def train(job: Job) -> dict[str, Any]:
+    device, spec, seed = claim_device(job), job.spec, job.seed or 0
+    vocabulary = load_tokenizer(job.input("tokenizer")).vocabulary
+    source, tokens_per_example, facts = _source(job, vocabulary)
+    steps = _steps(Budget(**spec["budget"]), spec["batch_size"], len(source), tokens_per_example)
+    optimizer = OptimizerConfig(**spec["optimizer"])
+    accumulation, micro_batch = _accumulation(job, device)
+    try:
+        supervisor = Supervisor(job.folder, steps, job.context["checkpoint_seconds"], optimizer)
+        module = Seq2SeqModule(ModelConfig(**spec["model"]), vocabulary.size, optimizer, steps=steps, seed=seed)
+        if supervisor.first_step:
+            supervisor.restore_weights(module.model)
+        elif "start" in job.inputs:
+            module.model.load_state_dict(torch.load(job.input("start") / WEIGHTS, "cpu", weights_only=True))
+        data = Seq2SeqData([source], spec["batch_size"], seed=seed, first_step=supervisor.first_step)
+        with supervisor.catching_signals():
+            _trainer(job, steps - supervisor.first_step, accumulation, supervisor).fit(module, data)
+    except (RuntimeError, MemoryError) as error:
+        if is_out_of_memory(error):
+            raise StepError(_out_of_memory_advice(job, micro_batch)) from error
+        raise
+    if supervisor.interrupted:
+        raise Interrupted
+    result = facts | {
+        "steps": steps,
+        "tokens": round(steps * spec["batch_size"] * tokens_per_example),
+        "parameters": sum(parameter.numel() for parameter in module.parameters()),
+        "seconds": round(supervisor.seconds, 3),
+        "resumed_from": supervisor.first_step,
+        "devices": ranks.WORLD_SIZE,
+        "micro_batch": micro_batch,
+        "threads": job.threads,
+        "hardware": torch.cuda.get_device_name(device) if job.on_gpu else "cpu",
+        "torch": str(torch.__version__),
+    }
+    if cause := _divergence(module, supervisor, vocabulary):
+        return result | {"diverged": f"{cause}. Try a lower {_stage(job)}.optimizer.lr."}
+    if ranks.RANK == 0:
+        with (job.folder / WEIGHTS).open("wb") as file:
+            torch.save(module.model.cpu().state_dict(), file)
+    return result | {"loss": supervisor.curve[-1]["loss"]}
+
+
+def _source(job: Job, vocabulary: Vocabulary) -> tuple[Corpus | Examples, float, dict[str, Any]]:
+    """The data, the input tokens that one example counts as, and what the report should know about it."""
+    data = job.spec["data"]
+    if "corpus" in job.inputs:
+        stored, objective = StoredTokens(job.input("corpus"), "corpus"), ObjectiveSettings(**data["objective"]).build()
+        corpus = Corpus(stored.tokens, stored.ends, objective, vocabulary, data["input_length"])
+        return corpus, min(data["input_length"], len(stored.tokens) + 1), {"examples": len(corpus)}
+    inputs, targets = (Sample(job.input("examples"), side, data["limit"]) for side in ("inputs", "targets"))
+    facts = {"examples": len(inputs), "cut_targets": int((targets.lengths() > data["target_length"]).sum())}
+    examples = Examples(inputs, targets, data["input_length"], data["target_length"])
+    return examples, float(inputs.lengths().clip(max=data["input_length"]).mean()), facts
+
+
+def _steps(budget: Budget, batch_size: int, examples: int, tokens_per_example: float) -> int:
+    if budget.steps:
+        return budget.steps
+    wanted = budget.tokens / tokens_per_example if budget.tokens else (budget.epochs or 0) * examples
+    return max(1, math.ceil(round(wanted / batch_size, 9)))
+
+
+def _accumulation(job: Job, device: torch.device) -> tuple[int, int]:
+    """Into how many parts each device cuts its share of a batch, and their size."""
+    footprint = Footprint(**job.context["footprint"])
+    if job.on_gpu:
+        memory = float(torch.cuda.get_device_properties(device).total_memory)
+    else:
+        memory = (footprint.model_bytes + CPU_ACTIVATION_BYTES) / USABLE_SHARE
+    share = math.ceil(job.spec["batch_size"] / ranks.WORLD_SIZE)
+    parts = math.ceil(share / (job.context["micro_batch"] or footprint.examples_that_fit(memory)))
+    return parts, math.ceil(share / parts)
+
+
+def _trainer(job: Job, steps: int, accumulation: int, supervisor: Supervisor) -> Trainer:
+    # Naming the environment stops Lightning from taking its ranks from Slurm's variables.
+    placement: dict[str, Any] = {"plugins": [LightningEnvironment()]}
+    if ranks.WORLD_SIZE > 1:
+        # DDP regroups gradients after its first step. With three ranks or more that changes the order of the sum, so
+        # a resumed run would differ in the last bits. Looking for unused parameters turns the regrouping off.
+        placement = {
+            "plugins": [TorchElasticEnvironment()],
+            "strategy": DDPStrategy(find_unused_parameters=ranks.WORLD_SIZE > 2),
+        }
+    return Trainer(
+        accelerator="cuda" if job.on_gpu else "cpu",
+        devices=ranks.LOCAL_WORLD_SIZE,
+        num_nodes=ranks.WORLD_SIZE // ranks.LOCAL_WORLD_SIZE,
+        precision="bf16-mixed" if job.spec["precision"] == "bf16" else "32-true",
+        max_steps=steps,
+        accumulate_grad_batches=accumulation,
+        callbacks=[supervisor],
+        default_root_dir=job.folder,
+        use_distributed_sampler=False,
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        **placement,
+    )
+
+
+def _divergence(module: Seq2SeqModule, supervisor: Supervisor, vocabulary: Vocabulary) -> str | None:
+    loss, guessing = supervisor.curve[-1]["loss"], math.log(vocabulary.size)
+    if not math.isfinite(loss) or not all(parameter.isfinite().all() for parameter in module.parameters()):
+        return f"the loss or the weights were not finite by step {supervisor.step}"
+    if loss > DIVERGED_LOSS_FACTOR * guessing:
+        return f"the loss ended at {loss:.3g}, where guessing gives {guessing:.3g}"
+    return None
+
+
+def _stage(job: Job) -> str:
+    return "pretrain" if "corpus" in job.inputs else "finetune"
+
+
+def _out_of_memory_advice(job: Job, micro_batch: int) -> str:
+    if micro_batch == 1:
+        return "out of memory with one example at a time. Make the model or its inputs smaller."
+    return (
+        f"out of memory with {micro_batch} examples at a time. Try --set {_stage(job)}.micro_batch={micro_batch // 2}"
+    )

@@ -1,0 +1,1 @@
+"""The driver, and where steps run: local workers, torchrun and Slurm."""

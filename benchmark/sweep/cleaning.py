@@ -1,0 +1,47 @@
+"""Frees disk space. Scores, predictions and loss curves stay, and what goes is made again if it is ever needed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from benchmark.atomic import UNFINISHED, read_json
+from benchmark.workspace import CLEANED, PROGRESS, RECIPE, RESULT, Workspace
+
+_KEPT = (RESULT, RECIPE, PROGRESS, CLEANED)
+
+
+@dataclass(frozen=True)
+class Removable:
+    what: str
+    files: list[Path]
+    step: Path | None = None
+    """The finished step that they are part of."""
+
+    @property
+    def size(self) -> int:
+        return sum(file.stat().st_size for file in self.files)
+
+    def remove(self) -> None:
+        # The mark goes first: a step with half of its files must not pass for whole.
+        if self.step:
+            (self.step / CLEANED).touch()
+        for file in self.files:
+            file.unlink(missing_ok=True)
+
+
+def removable(workspace: Workspace, everything: bool) -> Iterator[Removable]:
+    """Without `everything`, what took longest to make stays: pre-trained weights, and unfinished training."""
+    for folder in sorted((workspace.root / "partial").glob("*")):
+        if everything or workspace.has_files(folder.name):
+            yield Removable("checkpoints of unfinished steps", list(folder.glob("*")))
+        else:
+            yield Removable("half-written files", list(folder.glob(f"*{UNFINISHED}")))
+    for folder in sorted((workspace.root / "steps").glob("*")):
+        recipe = read_json(folder / RECIPE) or {}
+        what = {"reviews": "prepared data", "corpus": "prepared data", "examples": "prepared data"}.get(
+            recipe.get("action", "")
+        )
+        if recipe.get("action") == "train":
+            what = "fine-tuned weights" if "examples" in recipe["inputs"] else "pre-trained weights" * everything
+        if what and (files := [file for file in folder.iterdir() if file.name not in _KEPT]):
+            yield Removable(what, files, folder)

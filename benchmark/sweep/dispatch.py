@@ -1,0 +1,68 @@
+"""Hands ready steps to a launcher, and decides what each ending means."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from benchmark.errors import DiskFullError, InputError
+from benchmark.experiment.step import Step
+from benchmark.sweep.display import Display
+from benchmark.sweep.launcher import Ended, Launcher
+from benchmark.sweep.schedule import Schedule
+from benchmark.workspace import CHECKPOINT, Failure, Workspace
+
+POLL_SECONDS = 0.25
+MOST_CRASHES = 3
+"""In a row, with no new checkpoint between them."""
+
+
+class Dispatcher:
+    def __init__(self, workspace: Workspace, schedule: Schedule, launcher: Launcher, display: Display) -> None:
+        self._workspace, self._schedule, self._launcher, self._display = workspace, schedule, launcher, display
+        self._crashes: Counter[tuple[str, int]] = Counter()
+        self.running: dict[str, Step] = {}
+
+    def turn(self, started: Callable[[Step], None], only_prepare: bool) -> None:
+        """Start what can be started, and wait a moment for something to end."""
+        while (step := self._schedule.next_ready()) and (step.kind == "prepare" or not only_prepare):
+            if self._workspace.has_files(step.id):  # by a Slurm job of an earlier driver
+                self._schedule.take()
+                self._schedule.settle(step.id)
+            elif self._launcher.start(step):
+                self._schedule.take()
+                self.running[step.id] = step
+                started(step)
+            else:
+                break
+        for ended in self._launcher.poll(POLL_SECONDS):
+            self._conclude(self.running.pop(ended.step_id), ended)
+        self._display.update(self._schedule, self.running)
+
+    def _conclude(self, step: Step, ended: Ended) -> None:
+        workspace = self._workspace
+        if workspace.has_files(step.id):
+            if cause := (workspace.result(step.id) or {}).get("diverged"):
+                self._display.warn(f"{step.label} diverged: {cause}")
+        elif failure := ended.failure or workspace.failure(step.id) or self._crash(step, ended.how):
+            if failure.kind != "error":  # not the fault of this run, and it stops them all
+                workspace.forget_failure(step.id)
+                raise DiskFullError if failure.kind == "disk" else InputError(failure.cause)
+            workspace.record_failure(step.id, failure)
+            self._display.warn(f"{step.label} failed: {failure.cause}")
+        else:
+            self._display.warn(f"{step.label}: its process {ended.how}. It is started again.")
+            self._schedule.retry(step.id)
+            return
+        self._schedule.settle(step.id)
+
+    def _crash(self, step: Step, how: str) -> Failure | None:
+        checkpoint = self._workspace.partial(step.id) / CHECKPOINT
+        stretch = (step.id, checkpoint.stat().st_mtime_ns if checkpoint.exists() else 0)
+        self._crashes[stretch] += 1
+        if self._crashes[stretch] < MOST_CRASHES:
+            return None
+        cause = f"its process {how}, {MOST_CRASHES} times in a row (see logs/{step.id}.log and logs/workers.log)."
+        if step.kind == "train":
+            stage = "pretrain" if "corpus" in step.inputs else "finetune"
+            fewer = max(1, (step.recipe.context["micro_batch"] or step.recipe.spec["batch_size"]) // 2)
+            cause += f" If the system ended it for lack of memory, try --set {stage}.micro_batch={fewer}"
+        return Failure("error", cause)

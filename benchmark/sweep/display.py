@@ -1,0 +1,79 @@
+"""Progress, with the time left: bars in a terminal, and plain lines in a log."""
+
+import time
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Column
+
+from benchmark.experiment.step import Step
+from benchmark.sweep.schedule import Schedule
+from benchmark.workspace import Workspace
+
+MOST_BARS = 12
+REFRESH_SECONDS = 0.5
+LINE_SECONDS = 15
+
+
+class Display:
+    def __init__(self, console: Console, workspace: Workspace) -> None:
+        self._console, self._workspace = console, workspace
+        self._progress = Progress(
+            TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, max_width=55)),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeRemainingColumn(),
+            console=console,
+            auto_refresh=False,
+            transient=True,
+            speed_estimate_period=300,
+            disable=not console.is_interactive,
+        )
+        self._overall = self._progress.add_task("All steps", visible=False)
+        self._bars: dict[str, TaskID] = {}
+        self._refreshed_at = self._line_at = time.monotonic()
+
+    def __enter__(self) -> Self:
+        if self._console.is_interactive:
+            self._progress.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.finish()
+
+    def finish(self) -> None:
+        if self._console.is_interactive:
+            self._progress.stop()
+
+    def say(self, text: str) -> None:
+        self._console.print(text, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def warn(self, text: str) -> None:
+        self.say(f"Warning: {text}")
+
+    def update(self, schedule: Schedule, running: Mapping[str, Step]) -> None:
+        if (now := time.monotonic()) - self._refreshed_at < REFRESH_SECONDS:
+            return
+        self._refreshed_at = now
+        for step_id in self._bars.keys() - running.keys():
+            self._progress.remove_task(self._bars.pop(step_id))
+        work = schedule.work_settled
+        for step in running.values():
+            made, planned = self._workspace.progress(step.id) or (0, None)
+            work += step.recipe.work * made / (planned or 1)
+            if step.id in self._bars:
+                self._progress.update(self._bars[step.id], completed=made, total=planned)
+            elif len(self._bars) < MOST_BARS:
+                self._bars[step.id] = self._progress.add_task(f"  {step.label}", total=planned, completed=made)
+        left = f"{len(schedule):,} steps to go"
+        done = 0 if schedule.preparing else work  # preparing says nothing of the speed of training
+        self._progress.update(self._overall, description=left, completed=done, total=schedule.work_added, visible=True)
+        self._progress.refresh()
+        if not self._console.is_interactive and now - self._line_at >= LINE_SECONDS:
+            self._line_at, overall = now, self._progress.tasks[0]
+            time_left = f", about {timedelta(seconds=overall.time_remaining)} left" if overall.time_remaining else ""
+            doing = "; ".join(step.label for step in list(running.values())[:2])
+            self.say(f"{overall.percentage:3.0f}%  {left}{time_left}. Now: {doing}")

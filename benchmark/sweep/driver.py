@@ -1,0 +1,138 @@
+"""The one process that owns a workspace: it runs what is missing, keeps the mirrors, and writes the reports."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+
+from rich.console import Console
+
+from benchmark.errors import DiskFullError, is_disk_full
+from benchmark.experiment.arms import Arm
+from benchmark.experiment.planning import Run
+from benchmark.experiment.step import Step
+from benchmark.sweep.dispatch import Dispatcher
+from benchmark.sweep.display import Display
+from benchmark.sweep.launcher import Launcher
+from benchmark.sweep.local import LocalLauncher
+from benchmark.sweep.outcome import worst
+from benchmark.sweep.placement import place
+from benchmark.sweep.reporting import publish_report
+from benchmark.sweep.schedule import Schedule
+from benchmark.sweep.signals import stopping_on_signals
+from benchmark.sweep.snapshots import arm_snapshot, run_snapshot
+from benchmark.sweep.studies import Studies
+from benchmark.sweep.sweep import Sweep
+from benchmark.tracking.mirror import Mirror
+
+
+def drive(sweeps: Sequence[Sweep], reports: Path, only_prepare: bool, console: Console, notices: Console) -> bool:
+    """True if no run failed or diverged. The sweeps share one workspace and one launcher."""
+    workspace = sweeps[0].workspace
+    try:
+        launcher = _launcher(sweeps)
+        with (
+            stopping_on_signals() as check_signals,
+            workspace.owned(),
+            Display(notices, workspace) as display,
+            Mirror(workspace.root, display.warn) as mirror,
+            closing(Studies(workspace.root, display.warn)) as studies,
+        ):
+            schedule = Schedule(workspace)
+            followers = [_Follower(sweep, schedule, mirror, studies) for sweep in sweeps]
+            for follower in followers:
+                follower.begin(only_prepare)
+            dispatcher = Dispatcher(workspace, schedule, launcher, display)
+            with closing(launcher):
+                while schedule.preparing if only_prepare else len(schedule):
+                    check_signals()
+                    dispatcher.turn(lambda step: _tell_all(followers, step), only_prepare)
+                    for follower in followers:
+                        if follower.take_first_table() and len(schedule):
+                            display.say("Every arm has its first seed. The table so far:")
+                            publish_report(follower.sweep, reports, notices if notices.is_interactive else console)
+            display.finish()
+            if only_prepare:
+                return not any(
+                    workspace.failure(step.id) for sweep in sweeps for step in sweep.steps() if step.kind == "prepare"
+                )
+            return all([follower.finish(reports, console) for follower in followers])  # noqa: C419
+    except OSError as error:
+        if is_disk_full(error):
+            raise DiskFullError from error
+        raise
+
+
+class _Follower:
+    """Feeds one sweep's steps to the schedule, and passes on what comes of them."""
+
+    def __init__(self, sweep: Sweep, schedule: Schedule, mirror: Mirror, studies: Studies) -> None:
+        self.sweep, self._schedule, self._mirror, self._studies = sweep, schedule, mirror, studies
+        self._waiting_for: dict[str, list[Run]] = defaultdict(list)
+        self._first_seeds_left = 0
+        self._first_table_due = False
+
+    def begin(self, only_prepare: bool) -> None:
+        self.sweep.save_hashes()
+        if only_prepare:
+            self._schedule.want((step for step in self.sweep.steps() if step.kind == "prepare"), 0)
+            return
+        self.sweep.fix_precision()
+        self._first_seeds_left = len(self.sweep.experiment.arms)
+        for arm in self.sweep.experiment.arms:
+            self._advance(arm)
+        self._first_table_due = self._first_seeds_left > 0
+
+    def started(self, step: Step) -> None:
+        for run in self._waiting_for.pop(step.id, []):
+            self._mirror.publish(run_snapshot(self.sweep, run, running=True))
+
+    def take_first_table(self) -> bool:
+        is_due = self._first_table_due and not self._first_seeds_left
+        self._first_table_due &= not is_due
+        return is_due
+
+    def finish(self, reports: Path, console: Console) -> bool:
+        sweep, experiment = self.sweep, self.sweep.experiment
+        folder = publish_report(sweep, reports, console)
+        is_whole = len(experiment.arms) == len(experiment.all_arms)
+        for plan in sweep.plans.values():
+            self._mirror.publish(arm_snapshot(sweep, plan, folder if is_whole else None))
+        return worst(found for run in sweep.runs() for found in sweep.outcomes(run).values()).status == "ok"
+
+    def _advance(self, arm: Arm) -> None:
+        """Trials come before the table's first round of seeds, and each round before the next."""
+        plan = self.sweep.advance(arm)
+        for search in plan.searches:
+            self._studies.record_search(self.sweep.experiment.label, arm.name, search)
+        if not plan.is_final and self._schedule.want(plan.goals(), 0, partial(self._advance, arm)):
+            return
+        for round_number, run in enumerate(plan.runs, start=1):
+            if plan.is_final and self._schedule.want(run.scores.values(), round_number, partial(self._settle, run)):
+                for step in run.training().values():
+                    self._waiting_for[step.id].append(run)
+            else:
+                self._settle(run)
+
+    def _settle(self, run: Run) -> None:
+        self._first_seeds_left -= run.seed == self.sweep.experiment.seeds[0]
+        for step in run.training().values():
+            if run in (waiting := self._waiting_for.get(step.id, [])):
+                waiting.remove(run)
+        self._mirror.publish(run_snapshot(self.sweep, run, running=False))
+        if self.sweep.plans[run.arm.name].is_final:
+            self._studies.record_run(self.sweep.experiment.label, run, self.sweep.outcomes(run))
+
+
+def _tell_all(followers: list[_Follower], step: Step) -> None:
+    for follower in followers:
+        follower.started(step)
+
+
+def _launcher(sweeps: Sequence[Sweep]) -> Launcher:
+    """Refuses, before anything starts, a step that could not be launched."""
+    first = sweeps[0]
+    for step in (step for sweep in sweeps for step in sweep.steps_to_place()):
+        place(step, first.machine, first.launch)
+    return LocalLauncher(first.workspace, first.machine, first.launch)

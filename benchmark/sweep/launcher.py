@@ -1,0 +1,57 @@
+"""What the driver needs from a place where steps run."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from benchmark.experiment.step import Step
+from benchmark.steps import ranks
+from benchmark.steps.job import Job
+from benchmark.workspace import Failure, Workspace
+
+_WORKER_SETTINGS = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+    "DO_NOT_TRACK": "true",
+    # A job raises torch's number of threads itself.
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    # The current folder must not hide a module; the driver's own path is passed on instead.
+    "PYTHONSAFEPATH": "1",
+}
+
+
+class Ended(NamedTuple):
+    """A step that is no longer running. Only its result file says whether it succeeded."""
+
+    step_id: str
+    failure: Failure | None = None
+    how: str = "ended without a result"
+    """Completes "its process ...", for when there is neither a result nor a failure."""
+
+
+class Launcher(Protocol):
+    def start(self, step: Step) -> bool:
+        """False if there is no room for it now."""
+
+    def poll(self, timeout: float) -> list[Ended]:
+        """Waits for a step to end, for about `timeout` seconds at most."""
+
+    def close(self) -> None:
+        """Lets running steps save, and leaves nothing running."""
+
+
+def job_for(step: Step, workspace: Workspace, threads: int, on_gpu: bool) -> Job:
+    recipe, inputs = step.recipe, {name: source.id for name, source in step.inputs.items()}
+    spec, context = dict(recipe.spec), dict(recipe.context)
+    return Job(
+        str(workspace.root), step.id, recipe.action, step.label, step.seed, spec, context, inputs, threads, on_gpu
+    )
+
+
+def worker_environment() -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name not in ranks.VARIABLES}
+    path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path)
+    return inherited | _WORKER_SETTINGS | {"PYTHONPATH": path}

@@ -1,0 +1,32 @@
+"""How far a run has come, read from the workspace's files alone."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from benchmark.experiment.step import Step, lineage
+from benchmark.workspace import Workspace
+
+_WORST_FIRST = ("failed", "diverged", "pending", "ok")
+
+
+class Outcome(NamedTuple):
+    status: str
+    scores: Mapping[str, float] | None = None
+    cause: str | None = None
+
+
+def outcome(score: Step, workspace: Workspace) -> Outcome:
+    if result := workspace.result(score.id):
+        return Outcome("ok", result["scores"])
+    found = []
+    for step in lineage([score]):
+        stage = step.recipe.label.rpartition(": ")[2] if step.kind != "prepare" else step.recipe.label
+        if cause := (workspace.result(step.id) or {}).get("diverged"):
+            return Outcome("diverged", cause=f"{stage}: {cause}")
+        if (failure := workspace.failure(step.id)) and not workspace.has_files(step.id):
+            found.append(Outcome("failed", cause=f"{stage}: {failure.cause}"))
+    return found[0] if found else Outcome("pending")
+
+
+def worst(outcomes: Iterable[Outcome]) -> Outcome:
+    return min(outcomes, key=lambda each: _WORST_FIRST.index(each.status))

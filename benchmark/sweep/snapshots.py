@@ -1,0 +1,63 @@
+"""A sweep's state, in the form that the MLflow mirror takes."""
+
+from pathlib import Path
+from statistics import fmean
+
+from benchmark.experiment.arms import Arm
+from benchmark.experiment.listing import flat_settings
+from benchmark.experiment.planning import Run
+from benchmark.sweep.outcome import worst
+from benchmark.sweep.sweep import ArmPlan, Sweep
+from benchmark.tracking.snapshot import ArmSnapshot, RunSnapshot
+from benchmark.workspace import PROGRESS
+
+
+def run_snapshot(sweep: Sweep, run: Run, running: bool) -> RunSnapshot:
+    outcomes, workspace = sweep.outcomes(run), sweep.workspace
+    overall = worst(outcomes.values())
+    trained = run.training() if sweep.plans[run.arm.name].is_final else {}
+    return RunSnapshot(
+        experiment=sweep.experiment.label,
+        arm=run.arm.name,
+        seed=run.seed,
+        fingerprint=run.fingerprint + "-untuned" * (not trained),
+        status="running" if running else _status(overall.status),
+        settings=_settings(sweep, run.arm),
+        curves={
+            stage: [workspace.step(step.id) / PROGRESS, workspace.partial(step.id) / PROGRESS]
+            for stage, step in trained.items()
+        },
+        scores={
+            (task.name, metric): value
+            for task, found in outcomes.items()
+            for metric, value in (found.scores or {}).items()
+        },
+        cause=overall.cause,
+    )
+
+
+def arm_snapshot(sweep: Sweep, plan: ArmPlan, report: Path | None) -> ArmSnapshot:
+    by_seed = [sweep.outcomes(run) for run in plan.runs]
+    means = {
+        (task.name, metric): fmean((outcomes[task].scores or {})[metric] for outcomes in by_seed)
+        for task in plan.arm.tasks
+        if all(outcomes[task].status == "ok" for outcomes in by_seed)
+        for metric in task.metrics
+    }
+    status = _status(worst(found for outcomes in by_seed for found in outcomes.values()).status)
+    return ArmSnapshot(sweep.experiment.label, plan.arm.name, _settings(sweep, plan.arm), means, status, report)
+
+
+def _status(status: str) -> str:
+    return "stopped" if status == "pending" else status
+
+
+def _settings(sweep: Sweep, arm: Arm) -> dict[str, str]:
+    """Where a run was placed is left out: MLflow's parameters cannot change, and placement may."""
+    placement = ("slurm", "devices", "checkpoint_seconds", "micro_batch")
+    settings = flat_settings(arm) | {"precision": sweep.planner.precision(arm.settings)}
+    return {
+        key: str(value)
+        for key, value in settings.items()
+        if not key.startswith("slurm") and not key.endswith(placement)
+    }

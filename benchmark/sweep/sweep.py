@@ -1,0 +1,124 @@
+"""An experiment in a workspace: its runs, and how far they have come. Reading it changes nothing."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from benchmark.atomic import read_json, write_json
+from benchmark.experiment.arms import Arm
+from benchmark.experiment.loading import Experiment
+from benchmark.experiment.planning import Planner, Run
+from benchmark.experiment.step import Step, lineage
+from benchmark.experiment.tasks import Task
+from benchmark.sweep.file_hashes import FileHashes
+from benchmark.sweep.machine import Machine
+from benchmark.sweep.outcome import Outcome, outcome, worst
+from benchmark.sweep.placement import Launch
+from benchmark.sweep.search import Search, Searcher
+from benchmark.sweep.slurm_options import asks_for_gpus
+from benchmark.workspace import PREDICTIONS, Workspace
+
+
+@dataclass(frozen=True)
+class ArmPlan:
+    arm: Arm
+    """With what tuning has chosen."""
+    searches: list[Search]
+    runs: list[Run]
+    """While tuning is not done, these have the settings as written, and must not be run."""
+    tuning: Outcome
+
+    @property
+    def is_final(self) -> bool:
+        return self.tuning.status == "ok"
+
+    def trial_goals(self) -> list[Step]:
+        trials = (trial for search in self.searches for trial in search.trials)
+        return [step for trial in trials for run in trial.runs for step in run.scores.values()]
+
+    def goals(self) -> list[Step]:
+        """All that is known to be needed."""
+        scores = [step for run in self.runs for step in run.scores.values()]
+        if self.is_final:
+            return self.trial_goals() + scores
+        return [step for step in lineage(scores) if step.kind == "prepare"] + self.trial_goals()
+
+
+class Sweep:
+    def __init__(self, experiment: Experiment, workspace: Workspace, launch: Launch) -> None:
+        self.experiment, self.workspace, self.launch = experiment, workspace, launch
+        self._hashes = FileHashes(workspace)
+        self._precisions, self._key = workspace.root / "precisions.json", f"{experiment.name}/{experiment.scale}"
+        # Remembered, so that a table never mixes precisions, and a login node finds what GPU nodes computed.
+        self._precision = (read_json(self._precisions) or {}).get(self._key) or self._best_precision()
+        self.planner = Planner(experiment, self._hashes, self._precision)
+        self.plans = {arm.name: self._plan(arm, propose=False) for arm in experiment.arms}
+
+    @cached_property
+    def machine(self) -> Machine:
+        return Machine.detect()
+
+    def advance(self, arm: Arm) -> ArmPlan:
+        """Let the arm's tuning go on from the trials that have finished. Only the driver may."""
+        if self.experiment.tuning:
+            self.plans[arm.name] = self._plan(arm, propose=True)
+        return self.plans[arm.name]
+
+    def save_hashes(self) -> None:
+        self._hashes.save()
+
+    def fix_precision(self) -> None:
+        if self._key not in (known := read_json(self._precisions) or {}):
+            write_json(self._precisions, known | {self._key: self._precision})
+
+    def steps(self) -> list[Step]:
+        return list(lineage(goal for plan in self.plans.values() for goal in plan.goals()))
+
+    def step_rows(self) -> list[dict[str, Any]]:
+        is_done = self.workspace.is_done
+        return [
+            {"id": step.id, "kind": step.kind, "done": is_done(step.id), "label": step.label} for step in self.steps()
+        ]
+
+    def steps_to_place(self) -> list[Step]:
+        """One unfinished step of each recipe that needs a model, so that impossible sizes are found at the start."""
+        steps = lineage(step for run in self.runs() for step in run.scores.values())
+        to_do = {step.recipe: step for step in steps if step.recipe.needs and not self.workspace.is_done(step.id)}
+        return list(to_do.values())
+
+    def outcomes(self, run: Run) -> dict[Task, Outcome]:
+        plan = self.plans[run.arm.name]
+        return {
+            task: outcome(step, self.workspace) if plan.is_final else plan.tuning for task, step in run.scores.items()
+        }
+
+    def prediction_files(self, run: Run) -> dict[str, Path]:
+        files = {task.name: self.workspace.step(run.predictions(task).id) / PREDICTIONS for task in run.scores}
+        return {task: path for task, path in files.items() if self.plans[run.arm.name].is_final and path.exists()}
+
+    def runs(self) -> list[Run]:
+        return [run for plan in self.plans.values() for run in plan.runs]
+
+    def _plan(self, arm: Arm, propose: bool) -> ArmPlan:
+        searches: list[Search] = []
+        if tuning := self.experiment.tuning:
+            searcher = Searcher(tuning, self.planner, self.workspace)
+            stages: list[list[Task | None]] = [[None] if tuning.arm_space(arm) else []]
+            stages.append(list(arm.tasks) if tuning.task_space(arm) else [])
+            for tasks in stages:
+                found = [searcher.follow(arm, task, propose) for task in tasks]
+                searches += found
+                if any(search.outcome.status != "ok" for search in found):
+                    break
+                for search in found:
+                    arm = arm.changed(tuning.layer(search.best.point), search.task)
+        state = worst([Outcome("ok"), *(search.outcome for search in searches)])
+        return ArmPlan(arm, searches, self.planner.runs(arm, self.experiment.seeds, arm.tasks), state)
+
+    def _best_precision(self) -> str:
+        if self.launch.launcher == "slurm":
+            has_bf16 = all(asks_for_gpus(arm.settings.slurm) for arm in self.experiment.all_arms)
+        else:
+            has_bf16 = self.machine.has_bf16
+        return "bf16" if has_bf16 else "fp32"
