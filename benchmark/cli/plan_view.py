@@ -45,7 +45,8 @@ def plan_lines(sweep: Sweep, reports: Path, costs: bool) -> Iterator[str]:
     for kind in ("prepare", "train", "predict", "score"):
         yield f"{kind:<10}{counts[kind, True]:>8,}{counts[kind, False]:>8,}"
     if experiment.tuning and not all(plan.is_final for plan in sweep.plans.values()):
-        yield f"Each search has up to {experiment.tuning.trials} trials. Later trials and the table's runs follow from these."
+        trials = experiment.tuning.trials
+        yield f"Each search has up to {trials} trials. Later trials and the table's runs follow from these."
     yield f"\n{_whereabouts(sweep)}"
     yield f"Workspace: {sweep.workspace.root}"
     yield f"Report: {report_folder(sweep, reports)}"

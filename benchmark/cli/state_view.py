@@ -37,7 +37,8 @@ def state_lines(sweep: Sweep, reports: Path) -> Iterator[str]:
     width = max(map(len, sweep.plans))
     for run in sweep.runs():
         overall = worst(sweep.outcomes(run).values())
-        yield f"{run.arm.name:<{width}}  seed {run.seed:<3}  {overall.status:<8}  {overall.cause or _detail(sweep, run)}".rstrip()
+        detail = overall.cause or _detail(sweep, run)
+        yield f"{run.arm.name:<{width}}  seed {run.seed:<3}  {overall.status:<8}  {detail}".rstrip()
     yield from _samples(sweep)
     if (page := report_folder(sweep, reports) / "report.html").exists():
         yield f"\nReport: {page}"

@@ -20,7 +20,7 @@ class Files:
 
 
 def find_files(pattern: str, folder: Path, place: str, also: Iterable[str] = ()) -> list[Path]:
-    """The file of that name, or else its matches as a glob, in order. `also` are other names that may have been meant."""
+    """The file of that name, or else its matches as a glob, in order. `also` are other names to suggest."""
     path = folder / Path(pattern).expanduser()
     try:
         if path.is_file():

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import MISSING, dataclass, field, fields, is_dataclass
+from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -47,7 +47,8 @@ class Step:
     def __init__(self, recipe: Recipe, seed: int | None = None, **inputs: "Step | None") -> None:
         self.recipe, self.seed = recipe, seed
         self.inputs = {name: step for name, step in sorted(inputs.items()) if step is not None}
-        self.id = digest([recipe.digest, str(seed), *(f"{name}={step.id}" for name, step in self.inputs.items())])
+        sources = (f"{name}={step.id}" for name, step in self.inputs.items())
+        self.id: str = digest([recipe.digest, str(seed), *sources])
 
     @property
     def kind(self) -> str:
@@ -79,6 +80,5 @@ def digest(value: Any) -> str:
 
 def changed_fields(settings: Any) -> dict[str, Any]:
     """Leaving out defaults keeps ids as they are when a release adds a setting."""
-    assert is_dataclass(settings)
     pairs = ((option, getattr(settings, option.name)) for option in fields(settings))
     return {option.name: value for option, value in pairs if option.default is MISSING or value != option.default}
