@@ -1,0 +1,43 @@
+# Every target first sets up .venv, with the tested versions of constraints.txt.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+PYTEST = $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+
+.PHONY: run ui test test-slow test-gpu check bench
+
+run: $(VENV)/.installed
+	$(BIN)/python -m benchmark run experiments/objectives.yaml $(ARGS)
+
+ui: $(VENV)/.installed
+	$(BIN)/python -m benchmark ui $(ARGS)
+
+test: $(VENV)/.installed-dev
+	$(PYTEST) -m "not slow and not gpu" $(ARGS)
+
+test-slow: $(VENV)/.installed-dev
+	$(PYTEST) -m "slow and not gpu" $(ARGS)
+
+test-gpu: $(VENV)/.installed-dev
+	$(BIN)/pytest -m gpu tests/gpu $(ARGS)
+
+check: $(VENV)/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed
+	$(BIN)/python benchmarks/harness.py $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	touch $@ $(VENV)/.installed
