@@ -39,7 +39,7 @@ def predict(job: Job) -> dict[str, Any]:
         for batch in batches[ranks.RANK :: ranks.WORLD_SIZE]:
             pairs = [examples[index] for index in batch]
             with torch.autocast(device.type, torch.bfloat16, enabled=job.spec["precision"] == "bf16"):
-                outputs = greedy(model, [pair.inputs for pair in pairs], settings.max_length)
+                outputs = greedy(model, [pair.inputs for pair in pairs], settings.max_length, tokenizer.vocabulary.size)
                 found = likelihoods(model, pairs)
             for index, output, likelihood in zip(batch, outputs, found, strict=True):
                 mine[int(inputs.rows[index])] = {"prediction": tokenizer.decode(output), **likelihood._asdict()}

@@ -136,7 +136,8 @@ def _divergence(module: Seq2SeqModule, supervisor: Supervisor, vocabulary: Vocab
     loss, guessing = supervisor.curve[-1]["loss"], math.log(vocabulary.size)
     if not math.isfinite(loss) or not all(parameter.isfinite().all() for parameter in module.parameters()):
         return f"the loss or the weights were not finite by step {supervisor.step}"
-    if loss > DIVERGED_LOSS_FACTOR * guessing:
+    # T5's initialisation starts an untied or decoder-only model above the limit. The curve survives a resume.
+    if loss > max(DIVERGED_LOSS_FACTOR * guessing, supervisor.curve[0]["loss"]):
         return f"the loss ended at {loss:.3g}, where guessing gives {guessing:.3g}"
     return None
 

@@ -51,7 +51,7 @@ def drive(sweeps: Sequence[Sweep], reports: Path, only_prepare: bool, console: C
                     for follower in followers:
                         if follower.take_first_table() and len(schedule):
                             display.say("Every arm has its first seed. The table so far:")
-                            publish_report(follower.sweep, reports, notices if notices.is_interactive else console)
+                            publish_report(follower.sweep, reports, notices)
             display.finish()
             if only_prepare:
                 return not any(

@@ -43,7 +43,7 @@ def describe(sweep: Sweep) -> Description:
         if cause
     ]
     choices = [
-        Choice(name, search.task and search.task.name, key, str(value), search.space[key].edge(value))
+        Choice(name, search.task.name if search.task else None, key, str(value), search.space[key].edge(value))
         for name, plan in sweep.plans.items()
         for search in plan.searches
         if search.outcome.status == "ok"
