@@ -37,11 +37,13 @@ def run(
     **selection: Unpack[_Selection],
 ) -> DataFrame:
     """Run what is missing and write the report. Gives the rows of results.csv, where `status` shows any failure."""
+    from benchmark.experiment.doubts import print_doubts
     from benchmark.report.results import results_frame
     from benchmark.sweep.opening import open_sweep, run_sweeps
     from benchmark.sweep.summary import result_rows
 
     sweep = open_sweep(experiment, workers=workers, devices=devices, launcher=launcher, slurm=slurm, **selection)
+    print_doubts(sweep.runs())
     run_sweeps([sweep], reports, until)
     return results_frame(result_rows(sweep))
 
@@ -50,9 +52,12 @@ def plan(experiment: Source, **selection: Unpack[_Selection]) -> DataFrame:
     """The steps, with the columns id, kind, done and label."""
     from pandas import DataFrame
 
+    from benchmark.experiment.doubts import print_doubts
     from benchmark.sweep.opening import open_sweep
 
-    return DataFrame(open_sweep(experiment, **selection).step_rows())
+    sweep = open_sweep(experiment, **selection)
+    print_doubts(sweep.runs())
+    return DataFrame(sweep.step_rows())
 
 
 def load_results(experiment: Source, **selection: Unpack[_Selection]) -> DataFrame:

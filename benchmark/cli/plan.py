@@ -25,6 +25,7 @@ def plan(
 ) -> None:
     """Validate, and list the arms, how they differ, the steps to do and where they will run."""
     from benchmark.cli.plan_view import plan_data, plan_lines
+    from benchmark.experiment.doubts import print_doubts
     from benchmark.sweep.opening import open_sweep
 
     sweep = open_sweep(
@@ -41,4 +42,5 @@ def plan(
         launcher=launcher,
         slurm=slurm or (),
     )
+    print_doubts(sweep.runs())
     print(json.dumps(plan_data(sweep, costs)) if as_json else "\n".join(plan_lines(sweep, reports, costs)))

@@ -76,4 +76,6 @@ def _parameters(arm: Arm) -> int:
 
 
 def _spelt(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_spelt, value))}]"
     return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -24,6 +24,7 @@ def run(
     until: Annotated[str | None, Option(help="`prepare` only reads and tokenizes the data.")] = None,
 ) -> None:
     """Run what is missing, then write the report. Running it again resumes."""
+    from benchmark.experiment.doubts import print_doubts
     from benchmark.sweep.opening import open_sweep, run_sweeps
 
     try:
@@ -44,6 +45,8 @@ def run(
             )
             for experiment in dict.fromkeys(experiments)
         ]
+        for sweep in sweeps:
+            print_doubts(sweep.runs())
         all_well = run_sweeps(sweeps, reports, until)
     except KeyboardInterrupt as stop:
         print("Stopped. Run the same command to resume.", file=sys.stderr)

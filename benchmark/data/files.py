@@ -2,6 +2,7 @@
 
 import glob
 import hashlib
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,15 +20,20 @@ class Files:
     """The paths are names among the extracted reviews."""
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """`Path.expanduser` raises on a name such as ~draft.csv."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def find_files(pattern: str, folder: Path, place: str, also: Iterable[str] = ()) -> list[Path]:
     """The file of that name, or else its matches as a glob, in order. `also` are other names to suggest."""
-    path = folder / Path(pattern).expanduser()
+    path = folder / expanded(pattern)
     try:
         if path.is_file():
             return [path]
         if path.is_dir():
             raise InputError(f'{place}: "{pattern}" is a folder. Name its files, as in "{Path(pattern) / "*.txt"}".')
-        matches = glob.glob(str(Path(pattern).expanduser()), root_dir=folder, recursive=True)  # noqa: PTH207
+        matches = glob.glob(str(expanded(pattern)), root_dir=folder, recursive=True)  # noqa: PTH207
         if found := sorted(folder / match for match in matches if (folder / match).is_file()):
             return found
         nearest = suggestion(path.name, [*also, *(file.name for file in path.parent.glob("*"))])

@@ -8,6 +8,9 @@ from benchmark.data import templates
 from benchmark.data.files import Files
 from benchmark.data.records import Record, read_parallel, read_records
 from benchmark.errors import InputError
+from benchmark.metrics.numbers import as_number
+
+_SHOWN = 80  # characters of a bad value
 
 
 def records(files: Files, columns: Sequence[str], encoding: str) -> Iterator[tuple[Path, Record]]:
@@ -24,6 +27,16 @@ def check_first_records(files: Files, columns: Sequence[str], encoding: str, pla
     with blamed_on(place):
         for part in [files] if files.columns else [Files((path,)) for path in files.paths]:
             next(records(part, columns, encoding))
+
+
+def check_numeric_targets(files: Files, columns: Sequence[str], target: str, encoding: str, place: str) -> None:
+    with blamed_on(place):
+        for path, record in records(files, columns, encoding):
+            if as_number(answer := templates.fill(target, record.values)) is None:
+                raise InputError(
+                    f'{path}:{record.line}: a correlation needs targets such as 2.5, not "{answer[:_SHOWN]}". '
+                    "Correct the row, or choose another metric."
+                )
 
 
 def text_pairs(
@@ -47,16 +60,17 @@ def blamed_on(place: str) -> Iterator[None]:
 
 
 def _label_word(value: str, labels: Sequence[str], place: str) -> str:
-    folded = value.strip().casefold()
+    folded, number = value.strip().casefold(), as_number(value)
     for label in labels:
-        if label.casefold() in (folded, folded.removesuffix(".0")):
+        if label.casefold() == folded:
             return label
     # With labels such as 1 to 5, a 0 is a mistake and not the first class.
-    numbered = {} if any(label.isdigit() for label in labels) else {str(n): label for n, label in enumerate(labels)}
-    if (word := numbered.get(folded.removesuffix(".0"))) is None:
-        numbers = f", or a class number from 0 to {len(labels) - 1}" if numbered else ""
+    by_value = {found: label for label in labels if (found := as_number(label)) is not None}
+    numbered: dict[float | None, str] = {**(by_value or dict(enumerate(labels)))}
+    if (word := numbered.get(number)) is None:
+        numbers = f", or a class number from 0 to {len(labels) - 1}" if not by_value else ""
         raise InputError(
-            f'{place}: "{value}" is not one of the labels ({", ".join(labels)}){numbers}. '
+            f'{place}: "{value[:_SHOWN]}" is not one of the labels ({", ".join(labels)}){numbers}. '
             "Correct the row, or the task's labels."
         )
     return word

@@ -15,8 +15,8 @@ from benchmark.data.json_records import read_json
 from benchmark.data.text_files import format_suffix, read_lines
 from benchmark.errors import InputError
 
-_SEPARATORS = {".csv": ",", ".tsv": "\t"}
-_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+_SEPARATORS = {"csv": ",", "tsv": "\t"}
+_JSON_SUFFIXES = {"json", "jsonl", "ndjson"}
 
 
 class Record(NamedTuple):
@@ -24,14 +24,20 @@ class Record(NamedTuple):
     values: dict[str, str]
 
 
+def file_format(path: Path) -> str:
+    """All that a file's name says about how its text is read."""
+    suffix = format_suffix(path).removeprefix(".")
+    return suffix if suffix in _SEPARATORS else "json" if suffix in _JSON_SUFFIXES else "text"
+
+
 def read_records(
     path: Path, columns: Sequence[str], *, optional: Sequence[str] = (), encoding: str = "utf-8"
 ) -> Iterator[Record]:
     """`values` is keyed by the names as asked for. An optional column that the file lacks is left out."""
-    suffix, columns = format_suffix(path), list(dict.fromkeys(columns))
-    if suffix in _SEPARATORS:
-        rows = read_delimited(path, columns, optional, encoding, _SEPARATORS[suffix])
-    elif suffix in _JSON_SUFFIXES:
+    form, columns = file_format(path), list(dict.fromkeys(columns))
+    if form in _SEPARATORS:
+        rows = read_delimited(path, columns, optional, encoding, _SEPARATORS[form])
+    elif form == "json":
         rows = read_json(path, columns, optional, encoding)
     else:
         rows = _read_plain(path, columns, optional, encoding)

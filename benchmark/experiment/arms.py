@@ -4,13 +4,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import product
+from itertools import combinations, islice, product
 
 from benchmark.experiment.document import Node
-from benchmark.experiment.layering import build, revived, stack
-from benchmark.experiment.schema import Layer, read_layer
+from benchmark.experiment.layering import build, revived, rivals, stack, together
+from benchmark.experiment.schema import Layer, Times, read_layer
 from benchmark.experiment.settings import Settings
 from benchmark.experiment.tasks import Task
+from lightning_modules.checks import suggestion
 
 MAX_RUNS = 100_000
 
@@ -55,31 +56,60 @@ class Arm:
 
 def read_changes(grid: Node | None, arms: Node | None) -> dict[str, list[Layer]]:
     """Each arm's own layers. An entry of `arms` patches the grid's cell of that name, or else adds an arm."""
-    changes = _cells(grid) if grid else {}
-    for name, node in (arms.mapping("arms") if arms else {}).items():
-        if not name.strip():
-            raise node.error("an arm has no name. Give it one.")
-        changes.setdefault(name, []).append(_arm_layer(node.owned_by(f'arm "{name}"')))
+    cells = _cells(grid) if grid else {}
+    changes = dict(cells)
+    for name, node in (_named(arms, "arms") if arms else {}).items():
+        if cells and "/" in name and name not in cells:
+            raise node.error(f'the grid has no cell "{name}". {suggestion(name, islice(cells, 1000))}')
+        changes[name] = [*cells.get(name, []), _arm_layer(node.owned_by(f'arm "{name}"'))]
     return changes
+
+
+def _named(mapping: Node, what: str) -> dict[str, Node]:
+    named: dict[str, Node] = {}
+    for typed, node in mapping.mapping(what).items():
+        if (name := replace(node, value=typed).name("a name")) in named:
+            raise node.error(f'"{name}" is given twice, first at {named[name].place}. Remove one.')
+        named[name] = node
+    return named
 
 
 def _cells(grid: Node) -> dict[str, list[Layer]]:
     axes = [_levels(name, node.owned_by(f'axis "{name}"')) for name, node in grid.mapping("grid").items()]
     if (size := math.prod(map(len, axes))) > MAX_RUNS:
         raise grid.error(f"the grid has {size:,} cells, and the limit is {MAX_RUNS:,} runs. Use fewer levels.")
-    cells = {"/".join(names): [axis[name] for axis, name in zip(axes, names, strict=True)] for names in product(*axes)}
+    for first, second in combinations(axes, 2):
+        for earlier, later in product(first.values(), second.values()):
+            _check_independent(earlier, later)
+    cells = {
+        "/".join(names): together([axis[name] for axis, name in zip(axes, names, strict=True)])
+        for names in product(*axes)
+    }
     if len(cells) < size:
         raise grid.error('two cells get the same name. Take "/" out of the names of the levels.')
     return cells if axes else {}
 
 
+def _check_independent(earlier: Layer, later: Layer) -> None:
+    """Otherwise a cell would bear the name of a level that it does not have."""
+    for key, (value, node) in later.items():
+        for rival in earlier.keys() & rivals(key):
+            other = earlier[rival]
+            is_relative = isinstance(value, Times) or isinstance(other.value, Times)
+            if not is_relative and (key, value) != (rival, other.value):
+                raise node.error(f"{key} clashes with {other.node.owner}, at {other.node.place}. Set it on one axis.")
+
+
 def _levels(axis: str, node: Node) -> dict[str, Layer]:
     levels: dict[str, Layer] = {}
     if isinstance(node.value, dict):
-        levels = {name: _arm_layer(level) for name, level in node.mapping(axis).items()}
+        for name, level in _named(node, axis).items():
+            if isinstance(level.value, list):
+                raise level.error(f'a named level holds settings, not a list. Write the axis as "{axis}.{name}".')
+            levels[name] = _arm_layer(level)
     else:
         for item in node.items():
-            if (name := _level_name(item)) in levels:
+            if (name := replace(item, value=_level_name(item)).name("a level")) in levels:
                 raise item.error(f'the level "{name}" is listed twice. Remove one.')
             levels[name] = _arm_layer(replace(item, value={axis: item}, is_null=False))
     if not levels:

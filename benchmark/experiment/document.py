@@ -3,6 +3,7 @@
 Scalars stay text until a setting says what they are, so `1e-3` is a rate and `no` can name an arm.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import count
@@ -18,6 +19,8 @@ MAX_BYTES = 2**20
 MAX_DEPTH = 20
 MAX_NODES = 200_000
 _QUOTE_HINT = 'Text that holds ": " or starts with "{" needs quotes.'
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_PLAIN_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|timestamp|value|yaml|merge|seq|map)")
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,16 @@ class Node:
             raise self.error(f"{what} must be a single value, not a list or mapping. {_QUOTE_HINT}")
         if not self.value.strip():
             raise self.error(f"{what} is empty. Give it a value, or remove it.")
+        if found := _UNPRINTABLE.search(self.value):
+            raise self.error(
+                f"{what} holds the unprintable character {found[0]!r}. Remove it; "
+                "a path with backslashes needs single quotes or none."
+            )
         return self.value
+
+    def name(self, what: str) -> str:
+        """Text on one line, so that it reads the same in every table."""
+        return " ".join(self.text(what).split())
 
     def choice(self, what: str, known: Iterable[str]) -> str:
         """One of `known`, in whatever letter case it was typed."""
@@ -59,6 +71,12 @@ class Node:
         if isinstance(self.value, list):
             return [item.owned_by(self.owner) for item in self.value]
         return [] if self.is_null else [self]
+
+    def listed(self) -> "list[Node]":
+        """As `items`, but a single value is cut at its commas."""
+        if self.is_null or not isinstance(self.value, str):
+            return self.items()
+        return [replace(self, value=part) for part in self.value.split(",") if part.strip()]
 
     def mapping(self, what: str) -> "dict[str, Node]":
         if self.is_null:
@@ -95,6 +113,8 @@ def parse(source: str | bytes, name: str, folder: Path, *, numbered: bool = True
 
     def convert(node: yaml.Node, where: str, depth: int) -> Node:
         _check_size(depth, nodes, where)
+        if not _PLAIN_TAG.fullmatch(node.tag):
+            raise InputError(f'{where}: the YAML tag "{node.tag}" means nothing here. Remove it, or put it in quotes.')
         if isinstance(node, yaml.ScalarNode):
             return Node(node.value, where, folder, is_null=node.tag.endswith(":null"))
         if isinstance(node, yaml.SequenceNode):
@@ -123,7 +143,9 @@ def parse(source: str | bytes, name: str, folder: Path, *, numbered: bool = True
             f"Check the brackets, and indent with spaces. {_QUOTE_HINT}"
         ) from None
     except yaml.YAMLError:
-        raise InputError(f"{name}: this is not text in UTF-8. Save the file as UTF-8.") from None
+        raise InputError(f"{name}: this is not plain text in UTF-8. Save the file as UTF-8.") from None
+    except (ValueError, OverflowError):
+        raise InputError(f"{name}: an escape in double quotes names no character. Use single quotes.") from None
     except RecursionError:
         raise InputError(f"{name}: nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
     return Node("", name, folder, is_null=True) if root is None else convert(root, name, 0)

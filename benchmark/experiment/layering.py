@@ -1,11 +1,13 @@
 """Layers of assignments, of which the later wins, and the settings that they add up to."""
 
+from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache, reduce
 from typing import Any
 
+from benchmark.data.catalogue import CORPORA
 from benchmark.errors import InputError
-from benchmark.experiment.schema import KEYS, STAGES, Assignment, Layer, Times
+from benchmark.experiment.schema import KEYS, ON, STAGES, Assignment, Layer, Times
 from benchmark.experiment.settings import Budget, Settings
 from lightning_modules.checks import SettingError
 
@@ -17,6 +19,24 @@ _DEFAULTS = Settings()
 def stack(below: Layer, *layers: Layer) -> Layer:
     """The result holds plain values, in the order in which they were last assigned."""
     return reduce(_apply, layers, below)
+
+
+def together(layers: Sequence[Layer]) -> list[Layer]:
+    """For a grid's axes and for flags, whose order means little: a name must not drop the rate that came before it."""
+    plain: Layer = {}
+    multiples = []
+    for layer in layers:
+        values, factors = _split(layer)
+        replaced = {rival for key in values for rival in rivals(key)}
+        plain = {key: kept for key, kept in plain.items() if key not in replaced} | values
+        multiples += [factors] if factors else []
+    return [plain, *multiples]
+
+
+def rivals(key: str) -> list[str]:
+    """The key, and those that cannot stand beside it."""
+    section = key.rpartition(".")[0]
+    return [f"{section}.{unit}" for unit in _UNITS] if section.endswith(".budget") else [key]
 
 
 def revived(below: Layer, arm: list[Layer]) -> Layer:
@@ -43,24 +63,34 @@ def build_section(stacked: Layer, section: str) -> Any:
 
 
 def _apply(below: Layer, layer: Layer) -> Layer:
+    values, factors = _split(layer)
     result = dict(below)
-    for key, assignment in layer.items():
-        if key.endswith(".name") and key in KEYS and assignment.value != _value(result, key):
-            # Adafactor's rate must never reach AdamW.
-            result = {old: kept for old, kept in result.items() if not old.startswith(key.removesuffix("name"))}
-            result[key] = assignment
-    new: Layer = {}
-    for key, assignment in layer.items():
-        if isinstance(assignment.value, Times):
-            new |= {part: _scaled(result, part, assignment) for part in _scaled_keys(result, key) if part not in new}
-        else:
-            new[key] = assignment
-    for key in new:
-        section = key.rpartition(".")[0]
-        rivals = [f"{section}.{unit}" for unit in _UNITS] if section.endswith(".budget") else [key]
-        for rival in (*rivals, *(_DEPTHS if key == "model.layers" else ())):
-            result.pop(rival, None)
-    return result | new
+    for key, assignment in values.items():
+        for outdated in _outdated(below, key, assignment.value):
+            result.pop(outdated, None)
+    result |= {key: assignment for key, assignment in values.items() if key not in STAGES or assignment.value != ON}
+    scaled = {
+        part: _scaled(result, part, times)
+        for key, times in factors.items()
+        for part in _scaled_keys(result, key)
+        if part == key or part not in _DEPTHS or part not in layer
+    }
+    return {key: kept for key, kept in result.items() if key not in scaled} | scaled if scaled else result
+
+
+def _split(layer: Layer) -> tuple[Layer, Layer]:
+    factors = {key: assignment for key, assignment in layer.items() if isinstance(assignment.value, Times)}
+    return {key: assignment for key, assignment in layer.items() if key not in factors}, factors
+
+
+def _outdated(below: Layer, key: str, value: Any) -> Sequence[str]:
+    """The earlier keys that an assignment removes."""
+    if key.endswith(".name") and key in KEYS and value != _value(below, key):
+        # Adafactor's rate must never reach AdamW.
+        return [old for old in below if old.startswith(key.removesuffix("name"))]
+    if key == "pretrain.corpus.path" and value.strip().lower() in CORPORA:
+        return key, "pretrain.corpus.text", "pretrain.corpus.encoding"
+    return (key, *_DEPTHS) if key == "model.layers" else rivals(key)
 
 
 def _scaled_keys(stacked: Layer, key: str) -> list[str]:

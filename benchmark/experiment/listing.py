@@ -17,24 +17,50 @@ def nested_settings(arm: Arm) -> dict[str, Any]:
 @lru_cache(maxsize=64)
 def flat_settings(arm: Arm) -> dict[str, Any]:
     """By dotted key. What differs for one task stands under `tasks.NAME`."""
-    flat = dict(_flatten(_plain(arm.settings))) | {"tasks": ", ".join(task.name for task in arm.tasks)}
+    flat = _with_tasks(arm)
     for task in arm.tasks:
         flat |= {f"tasks.{task.name}.{key}": value for key, value in _own_settings(arm, task).items()}
     return flat
 
 
 def differences(arm: Arm, baseline: Arm) -> dict[str, Any]:
-    theirs = flat_settings(baseline)
+    shared = _changed(_with_tasks(arm), _with_tasks(baseline))
+    found = dict(shared)
+    namesakes = {task.name: task for task in baseline.tasks}
+    for task in arm.tasks:
+        if theirs := namesakes.get(task.name):
+            own = _changed(_for_task(arm, task), _for_task(baseline, theirs))
+            found |= {
+                f"tasks.{task.name}.{key}": value for key, value in own.items() if (key, value) not in shared.items()
+            }
+    return found
+
+
+def _changed(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
+    """What an objective or a budget does not have follows from what it has, and is left out."""
     return {
         key: value
-        for key, value in flat_settings(arm).items()
+        for key, value in ours.items()
         if value != theirs.get(key) or (key not in theirs and "." not in key)
+        if value is not None or not (".objective." in key or ".budget." in key)
     }
 
 
+def _with_tasks(arm: Arm) -> dict[str, Any]:
+    return dict(_flatten(_plain(arm.settings))) | {"tasks": ", ".join(task.name for task in arm.tasks)}
+
+
+def _for_task(arm: Arm, task: Task) -> dict[str, Any]:
+    return dict(_flatten(_plain(arm.settings_for(task)))) | _definition(task)
+
+
 def _task(arm: Arm, task: Task) -> dict[str, Any]:
-    form = {key: getattr(task, key) for key in ("name", "input", "target", "labels", "metrics", "margin")}
-    return form | {"settings": _own_settings(arm, task)}
+    return _definition(task) | {"settings": _own_settings(arm, task)}
+
+
+def _definition(task: Task) -> dict[str, Any]:
+    form = {key: getattr(task, key) for key in ("name", "input", "target", "labels", "metrics", "margin", "encoding")}
+    return form | {split: list(map(str, files.paths)) for split, files in task.splits.items() if not files.packaged}
 
 
 def _own_settings(arm: Arm, task: Task) -> dict[str, Any]:

@@ -7,19 +7,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from benchmark.data.files import expanded
 from benchmark.errors import InputError
-from benchmark.experiment import scalars, shipped
+from benchmark.experiment import scalars, shipped, unheeded
 from benchmark.experiment.arms import MAX_RUNS, Arm, read_changes
 from benchmark.experiment.document import Node, from_python, parse, read_document
-from benchmark.experiment.layering import stack
-from benchmark.experiment.schema import Layer, read_layer
+from benchmark.experiment.layering import stack, together
+from benchmark.experiment.schema import KEYS, TOP_KEYS, Layer, read_layer
 from benchmark.experiment.tasks import Task, read_tasks
 from benchmark.experiment.tuning import Tuning, read_tuning
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
 MAX_SEED = 2**31 - 1
-_KEYS = ("title", "scale", "seeds", "baseline", "settings", "scales", "arms", "grid", "tune")
 
 
 @dataclass(frozen=True)
@@ -64,11 +64,11 @@ class Experiment:
 
 def load_experiment(source: Source, options: Options) -> Experiment:
     name, root = _document(source)
-    given = root.fields("an experiment", _KEYS)
+    given = _top_level(root)
     for key in ("scale", "seeds"):
         if getattr(options, key) is not None:
             given[key] = from_python(getattr(options, key), f"--{key}")
-    scale = given["scale"].choice("scale", shipped.scales()) if "scale" in given else "demo"
+    scale = _scale(given["scale"]) if "scale" in given else "demo"
     seeds = _seeds(given["seeds"]) if "seeds" in given else [0, 1, 2]
     changes = read_changes(given.get("grid"), given.get("arms"))
     if not changes:
@@ -77,34 +77,40 @@ def load_experiment(source: Source, options: Options) -> Experiment:
         raise root.error(f"{runs:,} runs are more than the limit of {MAX_RUNS:,}. Use fewer arms or seeds.")
 
     data_dir = _data_dir(options)
-    set_layers = _flag_layers("--set", options.set, "")
+    set_layers = together(_flag_layers("--set", options.set, ""))
     overrides = [*set_layers, *_flag_layers("--slurm", options.slurm, "slurm.")]
     if options.split is not None:
         overrides.append(read_layer(from_python({"evaluate.split": options.split}, "--split"), "--split"))
-    arms = _arms(changes, _shared(given, scale), overrides, data_dir)
+    of_scale, of_file, of_file_at_scale = _shared(given, scale)
+    arms = _arms(changes, stack({}, of_scale, of_file, of_file_at_scale), overrides, data_dir)
     tuning = read_tuning(given["tune"], seeds) if "tune" in given else None
     for arm in arms.values():
         _ = arm.settings, [arm.settings_for(task) for task in arm.tasks]
         if tuning:
             tuning.check(arm)
 
-    first = given["baseline"].choice("baseline arm", arms) if "baseline" in given else next(iter(arms))
+    first = _baseline(root, given, arms)
     chosen = _chosen(arms, options.arms)
+    running = [arms[arm] for arm in chosen]
     baseline = first if first in chosen else chosen[0]
     if options.baseline is not None:
         baseline = from_python(options.baseline, "--baseline").choice("arm", chosen)
     return Experiment(
         name=name,
-        title=" ".join(given["title"].text("title").split()) if "title" in given else name,
+        title=given["title"].name("title") if "title" in given else name,
         scale=scale,
         seeds=seeds,
         baseline=baseline,
-        arms=[arms[arm] for arm in chosen],
+        arms=running,
         all_arms=sorted(arms.values(), key=lambda arm: arm.name != first),
         tuning=tuning,
         data_dir=data_dir,
         overridden=_spelt(options.set),
-        warnings=_overruled(set_layers, [arms[arm] for arm in chosen]),
+        warnings=[
+            *unheeded.beaten(set_layers, running, tuning.space if tuning else ()),
+            *unheeded.dropped([of_file, of_file_at_scale], running),
+            *unheeded.inert([of_file_at_scale, *set_layers], list(arms.values())),
+        ],
     )
 
 
@@ -116,11 +122,35 @@ def _document(source: Source) -> tuple[str, Node]:
     return path.stem.strip(".") or "experiment", read_document(path, path.name)
 
 
+def _top_level(root: Node) -> dict[str, Node]:
+    for key, node in root.mapping("an experiment").items():
+        if key.lower() in KEYS:
+            raise node.error(f'"{key}" is a setting. Put it under "settings:", or in an arm.')
+    return root.fields("an experiment", TOP_KEYS)
+
+
+def _scale(node: Node) -> str:
+    available = shipped.scales()
+    if (name := node.name("scale").lower()) in shipped.SCALE_NAMES and name not in available:
+        raise node.error(
+            f'this version does not ship the scale "{name}". Use {" or ".join(available)}, and give your own sizes '
+            'under "settings:".'
+        )
+    return node.choice("scale", available)
+
+
+def _baseline(root: Node, given: dict[str, Node], arms: dict[str, Arm]) -> str:
+    # A grid's level can be named null.
+    typed = root.mapping("an experiment").get("baseline")
+    node = typed if typed and typed.is_null and typed.value in arms else given.get("baseline")
+    return node.choice("baseline arm", arms) if node else next(iter(arms))
+
+
 def _data_dir(options: Options) -> Path | None:
     given = options.data_dir or os.environ.get("BENCHMARK_DATA")
-    if options.data_dir and not Path(options.data_dir).expanduser().is_dir():
+    if options.data_dir and not os.path.isdir(expanded(options.data_dir)):  # noqa: PTH112 (it never raises)
         raise InputError(f"--data-dir: there is no folder {options.data_dir}. Check the path.")
-    return Path(given).expanduser().resolve() if given else None
+    return expanded(given).resolve() if given else None
 
 
 def _seeds(node: Node) -> list[int]:
@@ -130,33 +160,25 @@ def _seeds(node: Node) -> list[int]:
                 f'seeds is a count from 1 to {MAX_RUNS:,}, not {count}. For that one seed, write "{count},".'
             )
         return list(range(count))
-    seeds = [scalars.whole(item, "a seed") for item in _listed(node)]
+    seeds = [scalars.whole(item, "a seed") for item in node.listed()]
     if not seeds or len(set(seeds)) < len(seeds) or not all(0 <= seed <= MAX_SEED for seed in seeds):
         raise node.error(f"seeds must be a count, or different numbers from 0 to {MAX_SEED:,}, as in 7,8,9.")
     return seeds
 
 
-def _listed(node: Node) -> list[Node]:
-    if not isinstance(node.value, str):
-        return node.items()
-    return [replace(node, value=part) for part in node.value.split(",") if part.strip()]
-
-
-def _shared(given: dict[str, Node], scale: str) -> Layer:
+def _shared(given: dict[str, Node], scale: str) -> tuple[Layer, Layer, Layer]:
     path = shipped.scales()[scale]
-    layers = [read_layer(read_document(path, f"scales/{path.name}"), "a scale")]
-    if "settings" in given:
-        layers.append(read_layer(given["settings"], "settings"))
-    if "scales" in given:
-        own = {
-            name: read_layer(node, name) for name, node in given["scales"].fields("scales", shipped.scales()).items()
-        }
-        layers.append(own.get(scale, {}))
-    return stack({}, *layers)
+    known = dict.fromkeys([*shipped.SCALE_NAMES, *shipped.scales()])
+    at_scales = given["scales"].fields("scales", known) if "scales" in given else {}
+    return (
+        read_layer(read_document(path, f"scales/{path.name}"), "a scale"),
+        read_layer(given["settings"], "settings") if "settings" in given else {},
+        {name: read_layer(node, name) for name, node in at_scales.items()}.get(scale, {}),
+    )
 
 
 def _flag_layers(flag: str, given: Sequence[str] | Mapping[str, Any], prefix: str) -> list[Layer]:
-    """Each flag is a layer of its own, so that the last one wins."""
+    """Each flag is a layer of its own, so that it can repeat a key."""
     if isinstance(given, Mapping):
         return [read_layer(from_python({prefix + key: value for key, value in given.items()}, flag), flag)]
     layers = []
@@ -205,24 +227,7 @@ def _chosen(arms: dict[str, Arm], wanted: str | Sequence[str] | None) -> list[st
     if wanted is None:
         return list(arms)
     node = from_python([wanted] if isinstance(wanted, str) and wanted in arms else wanted, "--arms")
-    names = {item.choice("arm", arms) for item in _listed(node)}
+    names = {item.choice("arm", arms) for item in node.listed()}
     if not names:
         raise node.error("no arm is named. List some, as in --arms a,b.")
     return [name for name in arms if name in names]
-
-
-def _overruled(set_layers: list[Layer], arms: list[Arm]) -> list[str]:
-    warnings = []
-    for key, assignment in (entry for layer in set_layers for entry in layer.items()):
-        beaten_by = [arm.name for arm in arms if _beats(arm, key, assignment.node)]
-        if beaten_by:
-            names = ", ".join(beaten_by[:5]) + ", ..." * (len(beaten_by) > 5)
-            warnings.append(assignment.node.message(f"does not reach these arms, whose own settings win: {names}."))
-    return warnings
-
-
-def _beats(arm: Arm, key: str, node: Node) -> bool:
-    def sets_it(stacked: Layer) -> bool:
-        return any(kept.node is node for name, kept in stacked.items() if name.startswith(key))
-
-    return sets_it(arm.shared_with_overrides) and not sets_it(arm.stacked)

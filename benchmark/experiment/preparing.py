@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 from benchmark.data import catalogue, reviews
 from benchmark.data.files import Files, find_files
-from benchmark.data.reading import check_first_records
+from benchmark.data.reading import check_first_records, check_numeric_targets
+from benchmark.data.records import file_format
+from benchmark.errors import InputError
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.layering import build_section
 from benchmark.experiment.loading import Experiment
@@ -44,7 +46,7 @@ class Preparation:
 
     def tokenizer(self, arm: Arm) -> Step:
         settings = arm.settings.tokenizer
-        on_corpus = settings.train_on == "corpus" and self._has_corpus
+        on_corpus = settings.train_on == "corpus" and (self._has_corpus or "tokenizer.train_on" in arm.stacked)
         return self._tokenizer_step(settings, None if on_corpus else tuple(arm.tasks))
 
     def corpus(self, arm: Arm) -> Step:
@@ -81,13 +83,21 @@ class Preparation:
     def _describe_corpus(self, settings: CorpusSettings, folder: Path, place: str) -> Described:
         if entry := catalogue.CORPORA.get(settings.path.strip().lower()):
             files = entry.splits(self._experiment.data_dir, f'{place}: corpus "{settings.path}"', "train")["train"]
-            return self._describe(files, ["text"], "utf-8", place, entry.credit, {"text": "text"})
-        files = Files(tuple(find_files(settings.path, folder, place, also=catalogue.CORPORA)))
-        return self._describe(files, [settings.text], settings.encoding, place, None, {"text": settings.text})
+        else:
+            files = Files(tuple(find_files(settings.path, folder, place, also=catalogue.CORPORA)))
+        if files.packaged and (settings.text, settings.encoding) != ("text", "utf-8"):
+            raise InputError(f'{place}: the corpus "{settings.path}" takes no text or encoding. Remove them.')
+        credit = entry.credit if entry else None
+        return self._describe(files, [settings.text], settings.encoding, place, credit, {"text": settings.text})
 
     def _describe_split(self, task: Task, split: str) -> Described:
         form = {"input": task.input, "target": task.target, "labels": task.labels}
-        return self._describe(task.files(split), task.columns, task.encoding, task.node.message(""), task.credit, form)
+        files, place = task.files(split), task.node.message("")
+        described = self._describe(files, task.columns, task.encoding, place, task.credit, form)
+        # Not left to the step that tokenizes, which may have been done for other metrics.
+        if task.needs_numbers and not task.labels:
+            check_numeric_targets(files, task.columns, task.target, task.encoding, place)
+        return described
 
     def _describe(
         self, files: Files, columns: list[str], encoding: str, place: str, credit: str | None, form: dict[str, Any]
@@ -96,7 +106,7 @@ class Preparation:
         if files.packaged:
             return Described({"packaged": str(files.paths[0]), **form}, context, self._reviews, credit)
         check_first_records(files, columns, encoding, place)
-        contents = [[_format(path), self._file_hash(path)] for path in files.paths]
+        contents = [[file_format(path), self._file_hash(path)] for path in files.paths]
         spec = {"contents": contents, "parallel": files.columns, "encoding": encoding, **form}
         return Described(spec, context, None, credit)
 
@@ -107,8 +117,3 @@ def _corpus_of(arm: Arm) -> tuple[CorpusSettings, Path, str]:
     pretrain = arm.settings.pretrain
     corpus = pretrain.corpus if pretrain else build_section(arm.stacked, "pretrain.corpus")
     return corpus, node.folder, node.message("")
-
-
-def _format(path: Path) -> str:
-    """The only part of a file's name that changes how it is read."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix

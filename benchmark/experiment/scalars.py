@@ -1,6 +1,7 @@
 """Numbers and switches, as people type them."""
 
 import math
+import re
 from contextlib import suppress
 from decimal import Decimal
 
@@ -20,6 +21,8 @@ def number(node: Node, what: str) -> float:
 
 def whole(node: Node, what: str) -> int:
     text = node.text(what)
+    if re.fullmatch(r"[1-9]\d{0,2}\.000", text):
+        raise node.error(f'{what} is "{text}", which could mean {text[:-4]} or {text[:-4]}000. Write one of these.')
     with suppress(ArithmeticError):
         if abs(value := Decimal(text)) <= LARGEST_WHOLE and value == int(value):
             return int(value)

@@ -1,5 +1,6 @@
 """The dotted keys of the settings classes, and what a mapping in the file assigns to them."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from types import NoneType, UnionType
@@ -14,6 +15,7 @@ from lightning_modules.checks import suggestion
 from lightning_modules.optimizers.config import OptimizerConfig
 
 STAGES = ("pretrain", "finetune")
+TOP_KEYS = ("title", "scale", "seeds", "baseline", "settings", "scales", "arms", "grid", "tune")
 _SHORTHAND: dict[type, str] = {CorpusSettings: "path", ObjectiveSettings: "name", OptimizerConfig: "name"}
 _KEEP_CASE = ("pretrain.corpus.path", "pretrain.corpus.text")
 
@@ -36,6 +38,8 @@ class Assignment(NamedTuple):
 
 
 Layer = dict[str, Assignment]
+ON = "on"
+"""What `pretrain: {}` assigns, to undo an earlier `pretrain: null`."""
 
 
 def _keys(section: Any, prefix: str) -> Iterator[tuple[str, Key]]:
@@ -63,7 +67,7 @@ def known_key(typed: str, node: Node) -> str:
     if key in KEYS or key.startswith("slurm."):
         return key
     section, _, last = key.rpartition(".")
-    if last == "times" and section in KEYS and KEYS[section].kind is Budget:
+    if last == "times" and section in KEYS and KEYS[section].kind in (Budget, int, float):
         return key
     raise node.error(f'unknown setting "{typed}". {_nearest(key)}')
 
@@ -92,12 +96,14 @@ def _assignments(mapping: Node, what: str, prefix: str) -> Iterator[tuple[str, A
             yield key.removesuffix(".times"), Assignment(_times(node), node)
         elif key == "tasks":
             yield key, Assignment(node, node)
-        elif key in STAGES and node.is_null:
-            yield key, Assignment(None, node)
+        elif key in STAGES and (node.is_null or node.value == {}):
+            if node.value == "":
+                raise node.error(f'{key} is empty. Write "{key}: null" to skip that stage, or remove the line.')
+            yield key, Assignment(None if node.is_null else ON, node)
         elif leaf_key(key) != key and isinstance(node.value, str):
             yield leaf_key(key), Assignment(scalar(leaf_key(key), node), node)
         elif KEYS[key].kind is dict or is_dataclass(KEYS[key].kind):
-            if key != "slurm" and not node.is_null and not isinstance(node.value, dict):
+            if key != "slurm" and node.value != "" and not isinstance(node.value, dict):
                 raise node.error(f"{key} must be a mapping{' or null' * (key in STAGES)}. {_members(key)}")
             yield from _assignments(node, key, f"{key}.")
         elif KEYS[key].kind in (int, float) and isinstance(node.value, dict):
@@ -118,7 +124,7 @@ def _untyped(node: Node) -> Any:
         return [_untyped(item) for item in node.value]
     if node.value.lower() in ("true", "false"):
         return yaml.safe_load(node.value.lower())
-    is_count = node.value.isascii() and node.value.isdigit() and len(node.value) < 18
+    is_count = re.fullmatch(r"0|[1-9][0-9]{0,16}", node.value)
     return None if node.is_null else int(node.value) if is_count else node.value
 
 
@@ -130,6 +136,9 @@ def _members(section: str) -> str:
 def _nearest(key: str) -> str:
     if elsewhere := [known for known in KEYS if known.endswith(f".{key}")]:
         return "Did you mean " + " or ".join(f'"{known}"' for known in elsewhere) + "?"
+    if (top := key.partition(".")[0]) in TOP_KEYS:
+        flag = f", or pass --{top}" if top in ("scale", "seeds") else ""
+        return f'"{top}" is not a setting: write it at the top level of the file{flag}.'
     if "=" in key or ":" in key:
         return 'Write "key: value", with a space after the colon.'
     section, _, last = key.rpartition(".")

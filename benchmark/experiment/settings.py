@@ -14,6 +14,7 @@ from lightning_modules.objectives import OBJECTIVES, Objective
 from lightning_modules.optimizers.config import OptimizerConfig
 
 MAX_LENGTH = 65_536
+MAX_BATCH_SIZE = 2**20
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class TokenizerSettings:
     vocab_size: int = 32_000
     """The most pieces to learn. 100 sentinels come on top."""
     train_on: str = "corpus"
-    """`corpus` (the baseline's, for all arms) or `tasks`. With `pretrain: null` for all arms it is `tasks`."""
+    """`corpus` (the baseline's, for all arms) or `tasks`. Unset, with `pretrain: null` in `settings`: `tasks`."""
     characters: int = 20_000_000
     """How much text it learns from."""
 
@@ -104,6 +105,7 @@ class Pretraining:
 
     def __post_init__(self) -> None:
         require_at_least(self, 1, "batch_size", "micro_batch")
+        _require_at_most(self, MAX_BATCH_SIZE, "batch_size")
         _require_length(self, 4, "input_length")
         try:
             self.objective.build().raw_length(self.input_length)
@@ -128,6 +130,7 @@ class Finetuning:
 
     def __post_init__(self) -> None:
         require_at_least(self, 1, "batch_size", "micro_batch", "train_limit")
+        _require_at_most(self, MAX_BATCH_SIZE, "batch_size")
         _require_length(self, 2, "input_length", "target_length")
 
 
@@ -183,6 +186,10 @@ def require_encoding(encoding: str) -> None:
 
 def _require_length(settings: object, minimum: int, *keys: str) -> None:
     require_at_least(settings, minimum, *keys)
+    _require_at_most(settings, MAX_LENGTH, *keys)
+
+
+def _require_at_most(settings: object, maximum: int, *keys: str) -> None:
     for key in keys:
-        if getattr(settings, key) > MAX_LENGTH:
-            raise SettingError(f"{key} is {getattr(settings, key)}, but must be at most {MAX_LENGTH}.", key)
+        if getattr(settings, key) > maximum:
+            raise SettingError(f"{key} is {getattr(settings, key)}, but must be at most {maximum}.", key)

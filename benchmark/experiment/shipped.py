@@ -1,13 +1,17 @@
 """The experiments and scales that come with the package."""
 
+import os
 from pathlib import Path
 
+from benchmark.data.files import expanded
 from benchmark.errors import InputError
 from lightning_modules.checks import suggestion
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the folder inside the package; a checkout has it at the top.
 FOLDER = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent / "experiments"
+# A file may describe itself at any of these, whether or not this version ships it.
+SCALE_NAMES = ("smoke", "demo", "laptop", "gpu", "paper")
 
 
 def experiments() -> dict[str, Path]:
@@ -20,9 +24,11 @@ def scales() -> dict[str, Path]:
 
 def locate(experiment: str | Path) -> Path:
     """A file, or else the shipped experiment of that name."""
-    path, shipped = Path(experiment).expanduser(), experiments()
-    if path.is_file():
+    path, shipped = expanded(experiment), experiments()
+    if os.path.isfile(path):  # noqa: PTH113 (it never raises)
         return path
     if str(experiment) in shipped:
         return shipped[str(experiment)]
-    raise InputError(f'"{experiment}" is neither a file nor a shipped experiment. {suggestion(path.stem, shipped)}')
+    nearest = suggestion(path.stem, shipped)
+    fix = nearest if nearest.startswith("Did") else f"Check the path, or choose from: {', '.join(shipped)}."
+    raise InputError(f'"{experiment}" is neither a file nor a shipped experiment. {fix}')

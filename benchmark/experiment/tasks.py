@@ -9,7 +9,8 @@ from benchmark.experiment import scalars
 from benchmark.experiment.document import Node, from_python
 from benchmark.experiment.schema import Layer, read_layer
 from benchmark.experiment.settings import require_encoding
-from benchmark.metrics import METRICS, NEED_LABELS
+from benchmark.metrics import METRICS, NEED_LABELS, NEED_NUMBERS
+from benchmark.metrics.numbers import as_number
 from lightning_modules.checks import SettingError
 
 SPLITS = ("train", "validation", "test")
@@ -34,15 +35,20 @@ class Task:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(templates.columns(self.input) + templates.columns(self.target)))
 
+    @property
+    def needs_numbers(self) -> bool:
+        return any(metric in NEED_NUMBERS for metric in self.metrics)
+
     def files(self, split: str) -> Files:
         if split not in self.splits:
-            raise self.node.error(f'there is no {split} split. Name its file with "{split}:".')
+            fix = "Use another split, or another task" if self.credit else f'Name its file with "{split}:"'
+            raise self.node.error(f"there is no {split} split. {fix}.")
         return self.splits[split]
 
 
 def read_tasks(node: Node, data_dir: Path | None) -> list[Task]:
     tasks: dict[str, Task] = {}
-    for item in node.items():
+    for item in node.listed():
         task = _read_task(item, data_dir)
         if tasks.setdefault(task.name, task) is not task:
             raise item.error(f'the task "{task.name}" is listed twice. Remove or rename one.')
@@ -56,7 +62,7 @@ def _read_task(node: Node, data_dir: Path | None) -> Task:
     if "name" not in given:
         raise node.error('a task needs a name. Add "name:".')
     own_files = bool(given.keys() & set(SPLITS))
-    name = given["name"].text("name").strip() if own_files else given["name"].choice("task", catalogue.TASKS)
+    name = given["name"].name("name") if own_files else given["name"].choice("task", catalogue.TASKS)
     node = node.owned_by(f'task "{name}"')
     given = {key: value.owned_by(node.owner) for key, value in given.items()}
     if own_files:
@@ -80,6 +86,9 @@ def _read_task(node: Node, data_dir: Path | None) -> Task:
         node=node,
     )
     _check_parallel_columns(task)
+    is_packaged = any(files.packaged for files in splits.values())
+    if task.needs_numbers and (any(as_number(label) is None for label in labels) if labels else is_packaged):
+        raise given["metrics"].error("a correlation needs targets that are numbers, not words. Choose another metric.")
     return task
 
 
@@ -88,7 +97,7 @@ def _files(node: Node, split: str) -> Files:
         found = [find_files(item.text(split), item.folder, item.message("")) for item in node.items()]
         if not found:
             raise node.error(f"{split} is empty. Name its file.")
-        return Files(tuple(path for paths in found for path in paths))
+        return Files(tuple(dict.fromkeys(path for paths in found for path in paths)))
     by_column = {}
     for column, item in node.mapping(split).items():
         by_column[column], *others = find_files(item.text(column), item.folder, item.message(""))
@@ -143,7 +152,7 @@ def _margin(node: Node) -> float:
 
 
 def _encoding(node: Node) -> str:
-    encoding = node.text("encoding").lower()
+    encoding = node.name("encoding").lower()
     try:
         require_encoding(encoding)
     except SettingError as error:

@@ -22,4 +22,7 @@ METRICS = TEXT_METRICS + LIKELIHOOD_METRICS
 # These need the task's `labels`. f1 needs exactly two, of which the second is the positive one.
 NEED_LABELS = ("f1", "invalid_rate")
 
+NEED_NUMBERS = ("pearson", "spearman")
+PER_TOKEN = ("token_accuracy", "nll")
+
 LOWER_IS_BETTER = ("invalid_rate", "nll", "bits_per_byte")

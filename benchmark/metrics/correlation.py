@@ -2,16 +2,17 @@
 
 from benchmark.errors import InputError
 from benchmark.metrics.local_metric import LocalMetric
+from benchmark.metrics.numbers import as_number
 
 _INVALID = -1.0
 
 
 class _Correlation(LocalMetric):
     def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
-        guesses = [_INVALID if (number := _number(text)) is None else number for text in predictions]
+        guesses = [_INVALID if (number := as_number(text)) is None else number for text in predictions]
         truths = []
         for answer, *_ in references:
-            if (truth := _number(answer)) is None:
+            if (truth := as_number(answer)) is None:
                 raise InputError(f'a correlation needs targets such as 2.5, not "{answer}". Choose another metric.')
             truths.append(truth)
         if len(set(guesses)) < 2 or len(set(truths)) < 2:
@@ -38,12 +39,3 @@ class Spearman(_Correlation):
         from scipy.stats import spearmanr
 
         return spearmanr(truths, guesses).statistic
-
-
-def _number(text: str) -> float | None:
-    try:
-        number = float(text)
-    except ValueError:
-        return None
-    # The bound turns away nan, inf, and runs of digits so long that their squares would overflow.
-    return number if abs(number) < 1e150 else None

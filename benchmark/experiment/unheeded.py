@@ -1,0 +1,71 @@
+"""Warnings about settings that were typed, but that an arm does not get."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+from benchmark.experiment.arms import Arm
+from benchmark.experiment.schema import STAGES, Layer, Times
+from benchmark.experiment.settings import Settings
+
+_MOST_NAMES = 5
+_READ_BY_THE_TOKENIZER = ("pretrain.corpus.path", "pretrain.corpus.text", "pretrain.corpus.encoding")
+
+
+def beaten(flags: Sequence[Layer], arms: Sequence[Arm], searched: Collection[str]) -> Iterator[str]:
+    """What `--set` gave, and an arm or the search replaces."""
+    before = arms[0].shared_with_overrides
+    for layer in flags:
+        for key, (_, node) in layer.items():
+            given = [name for name, kept in before.items() if kept.node is node and name.startswith(key)]
+            if key in searched:
+                yield node.message("has no effect, because tune searches this setting.")
+            elif given and (names := [arm.name for arm in arms if not _keeps(arm, before, given[0])]):
+                yield node.message(f"does not reach these arms, whose own settings win: {some_of(names)}.")
+
+
+def dropped(written: Sequence[Layer], arms: Sequence[Arm]) -> Iterator[str]:
+    """What the file set for all arms, and an arm loses by naming another objective or optimizer."""
+    before = arms[0].shared_with_overrides
+    for layer in written:
+        for key, (_, node) in layer.items():
+            in_force = key in before and before[key].node is node
+            is_option = key.rpartition(".")[0].endswith((".objective", ".optimizer"))
+            if in_force and is_option and (names := [arm.name for arm in arms if key not in arm.stacked]):
+                yield node.message(
+                    f"{key} does not reach these arms, which name another {key.split('.')[1]}: {some_of(names)}. "
+                    "Set it in them, if they should have it."
+                )
+
+
+def inert(for_all: Sequence[Layer], arms: Sequence[Arm]) -> Iterator[str]:
+    """What none of the arms that it was given to can use."""
+    reasons: dict[str, set[str | None]] = defaultdict(set)
+    for arm in arms:
+        for layer in (*for_all, *arm.changes):
+            for key, (_, node) in layer.items():
+                reasons[node.message(key)].add(_why_unused(key, arm.settings))
+    yield from (f"{what} has no effect: {min(map(str, why))}." for what, why in reasons.items() if None not in why)
+
+
+def some_of(names: Sequence[str]) -> str:
+    return ", ".join(names[:_MOST_NAMES]) + ", ..." * (len(names) > _MOST_NAMES)
+
+
+def _keeps(arm: Arm, before: Layer, key: str) -> bool:
+    """The arm has that value, or a multiple of it."""
+    if key not in arm.stacked:
+        return False
+    kept = arm.stacked[key]
+    multiples = (each.node for layer in arm.changes for each in layer.values() if isinstance(each.value, Times))
+    return kept.value == before[key].value or any(node is kept.node for node in multiples)
+
+
+def _why_unused(key: str, settings: Settings) -> str | None:
+    section, dot, _ = key.partition(".")
+    if section in STAGES and dot and getattr(settings, section) is None and key not in _READ_BY_THE_TOKENIZER:
+        return f"{section} is null"
+    if section == "tokenizer" and key != "tokenizer.kind" and settings.tokenizer.kind == "bytes":
+        return "the bytes tokenizer is not trained"
+    if key == "model.encoder_layers" and not settings.model.encoder_depth:
+        return f"{settings.model.architecture} has no encoder"
+    return None
