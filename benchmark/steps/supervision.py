@@ -54,9 +54,11 @@ class Supervisor(Callback):
     def restore_weights(self, model: torch.nn.Module) -> None:
         model.load_state_dict(self._saved.pop("model"))
 
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # Lightning's handler hangs when only one rank gets the signal, and has no switch.
+        trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
+
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # Lightning has just installed a handler that hangs when only one rank gets the signal.
-        signal.signal(signal.SIGTERM, self._note_signal)
         if self.first_step:
             trainer.optimizers[0].load_state_dict(self._saved.pop("optimizer"))
         if ranks.RANK == 0:

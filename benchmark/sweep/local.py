@@ -41,6 +41,7 @@ class Worker:
             torchrun = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={devices}"]
             command = ["-m", "benchmark.sweep.node", *torchrun, *command]
             environment["GLOO_SOCKET_IFNAME"] = "lo" if sys.platform == "linux" else "lo0"
+            environment["TORCH_ELASTIC_SHUTDOWN_TIMEOUT"] = str(SAVE_SECONDS)
         with workspace.log("workers").open("ab") as log:
             # In a session of its own, so that Ctrl-C reaches only the driver, which then stops it in good order.
             self._process = subprocess.Popen(
@@ -79,7 +80,11 @@ class Worker:
         return Ended(step_id, failure, how)
 
     def ask_to_stop(self) -> None:
+        """A step that is about to end finishes in spite of the signal, and must then not wait for another job."""
+        assert self._process.stdin
         self._process.terminate()
+        with suppress(BrokenPipeError):
+            self._process.stdin.close()
 
     def wait(self, seconds: float) -> None:
         with suppress(subprocess.TimeoutExpired):

@@ -62,9 +62,10 @@ class Searcher:
         stage = "pretrain" if task is None and arm.settings.pretrain else "finetune"
         arm = arm.changed(tuning.shortened(stage), task)
         untuned = [run.fingerprint for run in self._runs(arm, task)]
-        search = Search(digest([untuned, {key: asdict(values) for key, values in space.items()}]), task, space)
+        first = _first_points(space, min(tuning.trials, ROUND_SIZE))
+        search = Search(digest([untuned, first, {key: asdict(values) for key, values in space.items()}]), task, space)
         record = self._workspace.root / "searches" / f"{search.id}.json"
-        rounds = [_first_points(space, min(tuning.trials, ROUND_SIZE)), *(read_json(record) or [])]
+        rounds = [first, *(read_json(record) or [])]
         for points in rounds:
             search.trials += [self._trial(arm, task, point) for point in points[: tuning.trials - len(search.trials)]]
             unsettled = [trial.outcome for trial in search.trials if trial.outcome.status in ("failed", "pending")]
