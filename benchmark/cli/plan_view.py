@@ -10,6 +10,7 @@ from benchmark.experiment.arms import Arm
 from benchmark.experiment.listing import differences, nested_settings
 from benchmark.experiment.planning import planned_rows
 from benchmark.sweep.placement import place
+from benchmark.sweep.slurm_options import request_for
 from benchmark.sweep.summary import report_folder
 from benchmark.sweep.sweep import Sweep
 
@@ -55,7 +56,9 @@ def plan_lines(sweep: Sweep, reports: Path, costs: bool) -> Iterator[str]:
 def _whereabouts(sweep: Sweep) -> str:
     precision = ", ".join(sorted({sweep.planner.precision(arm.settings) for arm in sweep.experiment.arms}))
     if sweep.launch.launcher == "slurm":
-        return f"Training and prediction run as Slurm jobs, in {precision}. The other steps run here."
+        requests = sorted({str(request_for(step, sweep.launch.devices)) for step in sweep.steps_to_place()})
+        sizes = f" of {' or '.join(requests)}" * bool(requests)
+        return f"Training and prediction run as Slurm jobs{sizes}, in {precision}. The other steps run here."
     machine = sweep.machine
     try:
         training = [step for step in sweep.steps_to_place() if step.kind == "train"]

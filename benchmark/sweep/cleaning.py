@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmark.atomic import UNFINISHED, read_json
+from benchmark.sweep.slurm_queue import refuse_while_jobs_live
 from benchmark.workspace import CLEANED, PROGRESS, RECIPE, RESULT, Workspace
 
 _KEPT = (RESULT, RECIPE, PROGRESS, CLEANED)
@@ -31,6 +32,7 @@ class Removable:
 
 def removable(workspace: Workspace, everything: bool) -> Iterator[Removable]:
     """Without `everything`, what took longest to make stays: pre-trained weights, and unfinished training."""
+    refuse_while_jobs_live(workspace)
     for folder in sorted((workspace.root / "partial").glob("*")):
         if everything or workspace.has_files(folder.name):
             yield Removable("checkpoints of unfinished steps", list(folder.glob("*")))

@@ -1,7 +1,7 @@
 """The one process that owns a workspace: it runs what is missing, keeps the mirrors, and writes the reports."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,9 @@ from benchmark.sweep.placement import place
 from benchmark.sweep.reporting import publish_report
 from benchmark.sweep.schedule import Schedule
 from benchmark.sweep.signals import stopping_on_signals
+from benchmark.sweep.slurm import SlurmLauncher
+from benchmark.sweep.slurm_queue import refuse_while_jobs_live
+from benchmark.sweep.slurm_submission import check_submissions
 from benchmark.sweep.snapshots import arm_snapshot, run_snapshot
 from benchmark.sweep.studies import Studies
 from benchmark.sweep.sweep import Sweep
@@ -31,7 +34,7 @@ def drive(sweeps: Sequence[Sweep], reports: Path, only_prepare: bool, console: C
     """True if no run failed or diverged. The sweeps share one workspace and one launcher."""
     workspace = sweeps[0].workspace
     try:
-        launcher = _launcher(sweeps)
+        _check_launch(sweeps)
         with (
             stopping_on_signals() as check_signals,
             workspace.owned(),
@@ -39,6 +42,7 @@ def drive(sweeps: Sequence[Sweep], reports: Path, only_prepare: bool, console: C
             Mirror(workspace.root, display.warn) as mirror,
             closing(Studies(workspace.root, display.warn)) as studies,
         ):
+            launcher = _launcher(sweeps[0], only_prepare, display.warn)
             schedule = Schedule(workspace)
             followers = [_Follower(sweep, schedule, mirror, studies) for sweep in sweeps]
             for follower in followers:
@@ -130,9 +134,19 @@ def _tell_all(followers: list[_Follower], step: Step) -> None:
         follower.started(step)
 
 
-def _launcher(sweeps: Sequence[Sweep]) -> Launcher:
+def _check_launch(sweeps: Sequence[Sweep]) -> None:
     """Refuses, before anything starts, a step that could not be launched."""
-    first = sweeps[0]
-    for step in (step for sweep in sweeps for step in sweep.steps_to_place()):
+    first, steps = sweeps[0], [step for sweep in sweeps for step in sweep.steps_to_place()]
+    if first.launch.launcher == "slurm":
+        check_submissions(steps, first.workspace, first.launch.devices)
+        return
+    for step in steps:
         place(step, first.machine, first.launch)
-    return LocalLauncher(first.workspace, first.machine, first.launch)
+
+
+def _launcher(sweep: Sweep, only_prepare: bool, warn: Callable[[str], None]) -> Launcher:
+    on_slurm = sweep.launch.launcher == "slurm"
+    refuse_while_jobs_live(sweep.workspace, taking_over=on_slurm)
+    if on_slurm and not only_prepare:
+        return SlurmLauncher(sweep.workspace, sweep.machine, sweep.launch, warn)
+    return LocalLauncher(sweep.workspace, sweep.machine, sweep.launch)

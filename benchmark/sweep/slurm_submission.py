@@ -1,0 +1,89 @@
+"""Hands a step to sbatch through submitit, and finds out beforehand whether sbatch would take it."""
+
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable
+from dataclasses import asdict
+from importlib.util import find_spec
+
+from benchmark.atomic import write_json
+from benchmark.errors import InputError
+from benchmark.experiment.step import Step
+from benchmark.sweep.launcher import job_for, worker_environment
+from benchmark.sweep.slurm_options import ALIASES, SUBMITIT_OPTIONS, Request, request_for
+from benchmark.sweep.slurm_queue import SITE_VARIABLES, SlurmError, call, jobs_folder, one_line
+from benchmark.workspace import Workspace
+from lightning_modules.checks import suggestion
+
+_PROGRAMS = ("sbatch", "srun", "squeue", "scancel")
+
+
+def check_submissions(steps: Iterable[Step], workspace: Workspace, devices: int | None) -> None:
+    """Raises InputError unless the cluster would accept a job for each of the steps."""
+    requests = {step.recipe.label: request_for(step, devices) for step in steps}
+    if re.search(r"[%\\]", root := str(workspace.root)) or not root.isprintable():
+        raise InputError(f"--workspace: Slurm cannot use a path with %, \\ or a line break, such as {root}. Move it.")
+    if not find_spec("submitit"):
+        raise InputError("--launcher slurm needs submitit. Install it with: pip install 'ablation-bench[slurm]'")
+    if missing := [program for program in _PROGRAMS if not shutil.which(program)]:
+        raise InputError(
+            f"--launcher slurm: there is no {missing[0]} on the PATH. Run this on the cluster's login node, or leave "
+            "out --launcher to run on this machine."
+        )
+    for flags, label in {_flags(request): label for label, request in reversed(requests.items())}.items():
+        try:
+            call("sbatch", "--test-only", "--wrap=true", *flags)
+        except SlurmError as error:
+            if "MaxSubmit" not in str(error):  # a full queue is only a matter of waiting
+                raise InputError(_refusal(label, flags, str(error))) from None
+
+
+def submit(step: Step, request: Request, workspace: Workspace) -> str:
+    """The job's id. Raises SlurmError."""
+    import submitit
+    from submitit.core.utils import FailedJobError, FailedSubmissionError
+
+    from benchmark.sweep.slurm_task import run_task
+
+    folder, options = jobs_folder(workspace) / step.id, dict(request.submitit)
+    write_json(folder / "job.json", asdict(job_for(step, workspace, request.threads, request.on_gpu)))
+    path = worker_environment()["PYTHONPATH"]
+    python = options.pop("python", shlex.join(["env", "PYTHONSAFEPATH=1", f"PYTHONPATH={path}", sys.executable]))
+    # Without this, the other nodes would wait for one that has died.
+    options["srun_args"] = ["--kill-on-bad-exit=1", *options.get("srun_args", [])]
+    # sbatch takes a backslash as an escape, even between the single quotes that submitit adds.
+    sbatch = {
+        key.replace("-", "_"): value.replace("\\", "\\\\") if isinstance(value, str) else value
+        for key, value in request.sbatch.items()
+    }
+    executor = submitit.SlurmExecutor(folder, python=python)
+    # None leaves these to the cluster. submitit's own time limit is five minutes.
+    executor.update_parameters(time=None, wckey=None, stderr_to_stdout=True, additional_parameters=sbatch, **options)
+    site = {name: os.environ[name] for name in SITE_VARIABLES if name in os.environ}
+    with submitit.helpers.clean_env():
+        os.environ.update(site)
+        try:
+            return executor.submit(run_task, str(folder / "job.json"), request.devices).job_id
+        except (FailedJobError, FailedSubmissionError) as error:
+            raise SlurmError(one_line(str(error))) from None
+
+
+def _flags(request: Request) -> tuple[str, ...]:
+    """Without the name, which differs for every step."""
+    options = {key: value for key, value in request.sbatch.items() if key != "job-name"}
+    return tuple(f"--{key}" if value is True else f"--{key}={value}" for key, value in options.items())
+
+
+def _refusal(label: str, flags: tuple[str, ...], message: str) -> str:
+    if unknown := re.match(r"sbatch: (?:unrecognized option|option(?= \S+ is ambiguous)) '--([\w-]+)", message):
+        known = [name.replace("-", "_") for name in re.findall(r"--([a-z][a-z-]+)", call("sbatch", "--help"))]
+        key = unknown[1].replace("-", "_")
+        advice = suggestion(key, sorted({*known, *ALIASES, *SUBMITIT_OPTIONS}))
+        return f"slurm.{key}: neither submitit nor sbatch has this option. {advice}"
+    return (
+        f"{label}: Slurm refuses a job with {shlex.join(flags)} ({message}). "
+        "Change --slurm or the arm's slurm settings; sinfo shows what the cluster has."
+    )
