@@ -2,11 +2,11 @@
 
 import sys
 import traceback
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pkgutil import resolve_name
 
 from benchmark.errors import InputError, is_disk_full
-from benchmark.steps import ranks
+from benchmark.steps import ranks, stop_request
 from benchmark.steps.job import Interrupted, Job, StepError
 from benchmark.workspace import Failure
 
@@ -28,11 +28,13 @@ def execute(job: Job) -> Failure | None:
     workspace = job.workspace
     try:
         job.folder.mkdir(parents=True, exist_ok=True)
-        result = resolve_name(f"{__package__}.{_ACTIONS[job.action]}")(job)
-        if ranks.RANK == 0:
-            workspace.complete(
-                job.id, result, {"action": job.action, "seed": job.seed, "inputs": job.inputs, **job.spec}
-            )
+        action = resolve_name(f"{__package__}.{_ACTIONS[job.action]}")
+        # The other steps have nothing to save, so a signal ends them at once.
+        with stop_request.held_back() if job.action == "train" else nullcontext():
+            result = action(job)
+            if ranks.RANK == 0:
+                recipe = {"action": job.action, "seed": job.seed, "inputs": job.inputs, **job.spec}
+                workspace.complete(job.id, result, recipe)
     except Interrupted:
         raise
     except Exception as error:

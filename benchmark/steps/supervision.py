@@ -2,10 +2,7 @@
 
 import json
 import math
-import signal
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +11,11 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
 from benchmark.atomic import replacing
-from benchmark.steps import ranks
+from benchmark.steps import ranks, stop_request
 from benchmark.workspace import CHECKPOINT, HEARTBEAT, PROGRESS
 from lightning_modules.optimizers.config import OptimizerConfig
 
 CURVE_POINTS = 200
-STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 class Supervisor(Callback):
@@ -36,20 +32,11 @@ class Supervisor(Callback):
         self._loss_sum: Tensor | float = self._saved.get("loss_sum", 0.0) if ranks.RANK == 0 else 0.0
         self._saved_at = self._beat_at = time.monotonic()
         self._started = self._saved_at - self._saved.get("seconds", 0.0)
-        self._signalled = self.interrupted = False
+        self.interrupted = False
 
     @property
     def seconds(self) -> float:
         return time.monotonic() - self._started
-
-    @contextmanager
-    def catching_signals(self) -> Iterator[None]:
-        previous = {number: signal.signal(number, self._note_signal) for number in STOP_SIGNALS}
-        try:
-            yield
-        finally:
-            for number, handler in previous.items():
-                signal.signal(number, handler)
 
     def restore_weights(self, model: torch.nn.Module) -> None:
         model.load_state_dict(self._saved.pop("model"))
@@ -76,16 +63,13 @@ class Supervisor(Callback):
             trainer.should_stop = True
             return
         now = time.monotonic()
-        signalled, due = ranks.summed(self._signalled, now - self._saved_at >= self._checkpoint_seconds)
+        signalled, due = ranks.summed(stop_request.is_made(), now - self._saved_at >= self._checkpoint_seconds)
         if signalled or due:
             self._save(trainer, pl_module)
         self.interrupted = trainer.should_stop = bool(signalled)
         if ranks.RANK == 0 and now - self._beat_at >= 0.5:
             self._beat_at = now
             (self._folder / HEARTBEAT).write_text(json.dumps({"step": self.step, "steps": self._steps}))
-
-    def _note_signal(self, *_: Any) -> None:
-        self._signalled = True
 
     def _add_point(self) -> None:
         """The mean loss since the last point. Only here does the CPU wait for a GPU."""

@@ -44,8 +44,7 @@ def train(job: Job) -> dict[str, Any]:
         elif "start" in job.inputs:
             module.model.load_state_dict(torch.load(job.input("start") / WEIGHTS, "cpu", weights_only=True))
         data = Seq2SeqData([source], spec["batch_size"], seed=seed, first_step=supervisor.first_step)
-        with supervisor.catching_signals():
-            _trainer(job, steps - supervisor.first_step, accumulation, supervisor).fit(module, data)
+        _trainer(job, steps - supervisor.first_step, accumulation, supervisor).fit(module, data)
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):
             raise StepError(_out_of_memory_advice(job, micro_batch)) from error

@@ -80,11 +80,7 @@ class Worker:
         return Ended(step_id, failure, how)
 
     def ask_to_stop(self) -> None:
-        """A step that is about to end finishes in spite of the signal, and must then not wait for another job."""
-        assert self._process.stdin
         self._process.terminate()
-        with suppress(BrokenPipeError):
-            self._process.stdin.close()
 
     def wait(self, seconds: float) -> None:
         with suppress(subprocess.TimeoutExpired):

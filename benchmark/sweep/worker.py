@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from benchmark.steps import ranks
+from benchmark.steps import ranks, stop_request
 from benchmark.steps.execution import execute
 from benchmark.steps.job import Interrupted, Job
 from benchmark.sweep.lifeline import die_with_parent
@@ -36,6 +36,8 @@ def main(job_files: list[str]) -> int:
             os.write(answers, json.dumps({"id": job.id, "failure": failure}).encode() + b"\n")
         if failure:  # the other ranks, or the GPU, may be in any state
             return FAILED
+        if stop_request.is_made():
+            break
         if job.on_gpu:
             import torch
 
