@@ -23,7 +23,7 @@ _PROGRAMS = ("sbatch", "srun", "squeue", "scancel")
 
 def check_submissions(steps: Iterable[Step], workspace: Workspace, devices: int | None) -> None:
     """Raises InputError unless the cluster would accept a job for each of the steps."""
-    requests = {step.recipe.label: request_for(step, devices) for step in steps}
+    labels = {_flags(request_for(step, devices)): step.recipe.label for step in steps}
     if re.search(r"[%\\]", root := str(workspace.root)) or not root.isprintable():
         raise InputError(f"--workspace: Slurm cannot use a path with %, \\ or a line break, such as {root}. Move it.")
     if not find_spec("submitit"):
@@ -33,7 +33,7 @@ def check_submissions(steps: Iterable[Step], workspace: Workspace, devices: int 
             f"--launcher slurm: there is no {missing[0]} on the PATH. Run this on the cluster's login node, or leave "
             "out --launcher to run on this machine."
         )
-    for flags, label in {_flags(request): label for label, request in reversed(requests.items())}.items():
+    for flags, label in labels.items():
         try:
             call("sbatch", "--test-only", "--wrap=true", *flags)
         except SlurmError as error:
