@@ -42,6 +42,8 @@ def run(
     from benchmark.sweep.opening import open_sweep, run_sweeps
     from benchmark.sweep.summary import result_rows
 
+    if slurm and launcher == "local":
+        raise InputError('slurm is given, but this would train here. Add launcher="slurm", or remove slurm.')
     sweep = open_sweep(experiment, workers=workers, devices=devices, launcher=launcher, slurm=slurm, **selection)
     print_doubts(sweep.runs())
     run_sweeps([sweep], reports, until)

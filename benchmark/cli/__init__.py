@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from io import TextIOWrapper
 from types import FrameType
 
 import typer
@@ -24,6 +25,8 @@ app.command("list")(catalogue.list_available)
 
 def main() -> None:
     signal.signal(signal.SIGTERM, _stop)
+    if isinstance(sys.stdout, TextIOWrapper):  # a name that the locale cannot spell must not end a run
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="ablation-bench")
     except InputError as error:

@@ -6,8 +6,6 @@ from typer import Argument, Option
 from benchmark.cli import flags
 from benchmark.errors import InputError
 
-_TABLES = (".csv", ".tsv")
-
 
 def report(
     sources: Annotated[list[str], Argument(help="An experiment, or CSV files of results.", metavar="SOURCE...")],
@@ -24,12 +22,13 @@ def report(
     """Rebuild a report, from the workspace or from CSV files with arm, seed, task, metric and value."""
     from rich.console import Console
 
+    from benchmark.data.records import file_format
     from benchmark.sweep.opening import open_sweep, reports_folder
     from benchmark.sweep.reporting import publish_files, publish_report
     from benchmark.sweep.summary import result_rows
 
     folder = reports_folder(reports)
-    are_tables = [source.lower().endswith(_TABLES) for source in sources]
+    are_tables = [file_format(Path(source)) in ("csv", "tsv") for source in sources]
     if all(are_tables):
         if scale or seeds or arms or settings or split:
             raise InputError("--scale, --seeds, --arms, --set and --split are for an experiment. Remove them.")

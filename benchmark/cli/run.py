@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from benchmark.cli import flags
-from benchmark.errors import Stopped
+from benchmark.errors import InputError, Stopped
 
 
 def run(
@@ -27,6 +27,8 @@ def run(
     from benchmark.experiment.doubts import print_doubts
     from benchmark.sweep.opening import open_sweep, run_sweeps
 
+    if slurm and launcher == "local":
+        raise InputError("--slurm is given, but this would train here. Add --launcher slurm, or remove --slurm.")
     try:
         sweeps = [
             open_sweep(

@@ -3,7 +3,7 @@
 import glob
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,8 +25,8 @@ def expanded(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-def find_files(pattern: str, folder: Path, place: str, also: Iterable[str] = ()) -> list[Path]:
-    """The file of that name, or else its matches as a glob, in order. `also` are other names to suggest."""
+def find_files(pattern: str, folder: Path, place: str, also: Collection[str] = ()) -> list[Path]:
+    """The file of that name, or else its matches as a glob, in order. `also` are catalogue names to suggest."""
     path = folder / expanded(pattern)
     try:
         if path.is_file():
@@ -40,7 +40,8 @@ def find_files(pattern: str, folder: Path, place: str, also: Iterable[str] = ())
     except OSError as error:
         raise InputError(f'{place}: "{pattern}" cannot be read: {error.strerror}.') from None
     fix = nearest if nearest.startswith("Did") else "A relative path starts from the folder of the file that names it."
-    raise InputError(f"{place}: there is no file {path}. {fix}")
+    others = f" The catalogue has: {', '.join(also)}." if also else ""
+    raise InputError(f"{place}: there is no file {path}. {fix}{others}")
 
 
 def content_hash(path: Path) -> str:

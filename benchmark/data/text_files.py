@@ -37,7 +37,7 @@ def read_pieces(path: Path, encoding: str, size: int, newline: str | None) -> It
                 if not piece.isascii() and SURROGATE.search(piece):
                     raise UnicodeError
                 if line == 1 and "\0" in piece:
-                    raise UnicodeError
+                    raise InputError(f"{path}:1: a NUL suggests that this is not {encoding} text. {_NAME_ENCODING}")
                 yield line, piece.removeprefix("\ufeff")
                 line += piece.endswith(endings)
     except UnicodeError:

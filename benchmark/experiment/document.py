@@ -138,10 +138,10 @@ def parse(source: str | bytes, name: str, folder: Path, *, numbered: bool = True
     try:
         root = yaml.compose(source, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
-        raise InputError(
-            f"{place(error.problem_mark)}: this is not valid YAML: {error.problem}. "
-            f"Check the brackets, and indent with spaces. {_QUOTE_HINT}"
-        ) from None
+        fix = f"Check the brackets, and indent with spaces. {_QUOTE_HINT}"
+        if error.problem_mark and "\N{NO-BREAK SPACE}" in (error.problem_mark.buffer or ""):
+            fix += " The text has no-break spaces, as pasted text often does: replace them with plain ones."
+        raise InputError(f"{place(error.problem_mark)}: this is not valid YAML: {error.problem}. {fix}") from None
     except yaml.YAMLError:
         raise InputError(f"{name}: this is not plain text in UTF-8. Save the file as UTF-8.") from None
     except (ValueError, OverflowError):

@@ -156,9 +156,7 @@ def _data_dir(options: Options) -> Path | None:
 def _seeds(node: Node) -> list[int]:
     if isinstance(node.value, str) and "," not in node.value:
         if not 1 <= (count := scalars.whole(node, "seeds")) <= MAX_RUNS:
-            raise node.error(
-                f'seeds is a count from 1 to {MAX_RUNS:,}, not {count}. For that one seed, write "{count},".'
-            )
+            raise node.error(f'seeds is a count from 1 to {MAX_RUNS:,}, not {count}. To name one seed, write "7,".')
         return list(range(count))
     seeds = [scalars.whole(item, "a seed") for item in node.listed()]
     if not seeds or len(set(seeds)) < len(seeds) or not all(0 <= seed <= MAX_SEED for seed in seeds):

@@ -106,7 +106,7 @@ def _assignments(mapping: Node, what: str, prefix: str) -> Iterator[tuple[str, A
             if key != "slurm" and node.value != "" and not isinstance(node.value, dict):
                 raise node.error(f"{key} must be a mapping{' or null' * (key in STAGES)}. {_members(key)}")
             yield from _assignments(node, key, f"{key}.")
-        elif KEYS[key].kind in (int, float) and isinstance(node.value, dict):
+        elif KEYS[key].kind in (int, float) and isinstance(node.value, dict) and node.value:
             yield key, Assignment(_times(node.fields(key, ["times"]).get("times", node)), node)
         else:
             yield key, Assignment(scalar(key, node), node)

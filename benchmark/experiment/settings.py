@@ -1,4 +1,4 @@
-"""Every setting of an arm. The defaults are T5's baseline; docs/settings.md is generated from this file.
+"""Every setting of an arm. The defaults are T5's baseline; a test holds docs/settings.md to them.
 
 A step's id leaves out what stands at its default, so a released default must never change.
 """

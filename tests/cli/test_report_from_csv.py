@@ -1,0 +1,38 @@
+import csv
+import gzip
+
+import pytest
+
+from tests.harness import Project
+
+
+def rows(arm, values):
+    return "arm,seed,task,metric,value\n" + "".join(f"{arm},{n},t,accuracy,{value}\n" for n, value in enumerate(values))
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "ours.csv").write_text(rows("ours", [80, 81, 82]))
+    (tmp_path / "theirs.csv.gz").write_bytes(gzip.compress(rows("theirs", [70, 71, 72]).encode()))
+    return Project(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"), [([], ("theirs", -10, "worse")), (["--baseline", "theirs"], ("ours", 10, "better"))]
+)
+def test_files_are_merged_and_compared_with_the_first_arm_or_the_named_one(project, flags, expected):
+    done = project.command("report", "ours.csv", "theirs.csv.gz", "--reports", "out", *flags)
+    with (project.folder / "out/ours/comparisons.csv").open(newline="") as file:
+        (row,) = csv.DictReader(file)
+    assert (row["arm"], float(row["delta"]), row["verdict"]) == expected
+    assert "81.00" in done.stdout
+    assert not (project.folder / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [(["--baseline", "our"], 'Did you mean "ours"?'), (["--arms", "ours"], "Remove them"), (["tiny.yaml"], "not both")],
+)
+def test_what_does_not_fit_a_file_is_refused(project, arguments, message):
+    assert message in project.command("report", "ours.csv", *arguments, expect=2).stderr
+    assert not (project.folder / "reports").exists()

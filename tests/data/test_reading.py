@@ -1,0 +1,36 @@
+import pytest
+
+from benchmark import InputError
+from benchmark.data.files import Files
+from benchmark.data.reading import text_pairs
+
+
+@pytest.fixture
+def targets(tmp_path):
+    def targets(values, labels):
+        path = tmp_path / "a.csv"
+        path.write_text("text,label\n" + "".join(f"a,{value}\n" for value in values))
+        return [target for _, target in text_pairs(Files((path,)), "{text}", "{label}", labels, "utf-8")]
+
+    return targets
+
+
+@pytest.mark.parametrize(
+    ("values", "labels", "expected"),
+    [
+        (["1", "0", "1.0", " GOOD "], ["bad", "good"], ["good", "bad", "good", "good"]),
+        (["1", "2.0", "3"], ["1", "2", "3"], ["1", "2", "3"]),
+        (["007", "NA", "1.0"], None, ["007", "NA", "1.0"]),
+    ],
+)
+def test_a_target_is_a_label_by_word_or_number_and_otherwise_stays_as_typed(targets, values, labels, expected):
+    assert targets(values, labels) == expected
+
+
+@pytest.mark.parametrize(
+    ("value", "labels"),
+    [("-1", ["bad", "good"]), ("2", ["bad", "good"]), ("0.5", ["bad", "good"]), ("0", ["1", "2"]), (" ", None)],
+)
+def test_a_target_that_is_empty_or_no_label_is_refused_at_its_line(targets, value, labels):
+    with pytest.raises(InputError, match=r"a\.csv:3: .*the row"):
+        targets(["1", value], labels)

@@ -1,0 +1,210 @@
+"""An id that changes too rarely puts a stale number in a table. One that changes too often repeats work."""
+
+import os
+import shutil
+
+import pytest
+import yaml
+
+from benchmark.experiment.schema import KEYS
+from benchmark.experiment.step import lineage
+from benchmark.sweep.opening import open_sweep
+from tests.harness import TINY_SETTINGS
+
+TASK = TINY_SETTINGS["tasks"][0] | {"test": "test.jsonl"}
+BASE = {
+    "tokenizer": {"kind": "unigram", "vocab_size": 400, "characters": 10_000},
+    "model": {"architecture": "encoder_decoder", "share_stacks": False, "tie_embeddings": True},
+    "pretrain": {"objective": "span_corruption", "optimizer": {"name": "adamw", "schedule": "constant"}},
+    "finetune": {"optimizer": {"name": "adamw", "schedule": "constant"}},
+    "precision": "fp32",
+    "tasks": [TASK],
+}
+
+SCORE = {"score"}
+PREDICT = SCORE | {"predict"}
+FINETUNE = PREDICT | {"finetune"}
+PRETRAIN = FINETUNE | {"pretrain"}
+CORPUS = PRETRAIN | {"corpus"}
+TRAIN_DATA = FINETUNE | {"train data"}
+SCORED_DATA = PREDICT | {"scored data"}
+TASK_DATA = TRAIN_DATA | SCORED_DATA
+EVERYTHING = CORPUS | TASK_DATA | {"tokenizer"}
+NOTHING = set()
+
+STAGE_CHANGES = {
+    "budget.steps": 7,
+    "budget.tokens": 100_000,
+    "budget.epochs": 2,
+    "batch_size": 5,
+    "input_length": 37,
+    "optimizer.name": "adam",
+    "optimizer.lr": 0.123,
+    "optimizer.schedule": "cosine",
+    "optimizer.warmup_steps": 3,
+    "optimizer.weight_decay": 0.123,
+}
+MODEL_CHANGES = {
+    "architecture": "prefix_lm",
+    "layers": 3,
+    "encoder_layers": 3,
+    "decoder_layers": 3,
+    "d_model": 24,
+    "d_ff": 40,
+    "heads": 4,
+    "dropout": 0.123,
+    "share_stacks": True,
+    "tie_embeddings": False,
+    "z_loss": 0.123,
+}
+CHANGES = {
+    "tokenizer.kind": ("bpe", EVERYTHING),
+    "tokenizer.vocab_size": (401, EVERYTHING),
+    "tokenizer.train_on": ("tasks", EVERYTHING),
+    "tokenizer.characters": (123, EVERYTHING),
+    **{f"model.{key}": (value, PRETRAIN) for key, value in MODEL_CHANGES.items()},
+    **{f"pretrain.{key}": (value, PRETRAIN) for key, value in STAGE_CHANGES.items()},
+    **{f"finetune.{key}": (value, FINETUNE) for key, value in STAGE_CHANGES.items()},
+    "pretrain.corpus.path": ("project/validation.jsonl", EVERYTHING),
+    "pretrain.corpus.text": ("reversed", EVERYTHING),
+    "pretrain.corpus.encoding": ("cp1252", EVERYTHING),
+    "pretrain.corpus.tokens": (123, CORPUS),
+    "pretrain.objective.name": ("replace_spans", PRETRAIN),
+    "pretrain.objective.rate": (0.3, PRETRAIN),
+    "pretrain.objective.mean_span": (2, PRETRAIN),
+    "finetune.target_length": (37, FINETUNE),
+    "finetune.train_limit": (7, FINETUNE),
+    "evaluate.split": ("test", SCORED_DATA),
+    "evaluate.limit": (7, PREDICT),
+    "evaluate.max_length": (7, PREDICT),
+    "evaluate.batch_size": (7, PREDICT),
+    "precision": ("bf16", PRETRAIN),
+    "pretrain.micro_batch": (1, NOTHING),
+    "finetune.micro_batch": (1, NOTHING),
+    "devices": (2, NOTHING),
+    "checkpoint_seconds": (1, NOTHING),
+    "slurm": ({"partition": "long", "gpus_per_node": 8}, NOTHING),
+}
+
+
+@pytest.fixture
+def ids(project):
+    """The ids of the first run's steps, by their part in it."""
+    (project.folder / "test.jsonl").write_text('{"text": "a b", "reversed": "b a"}\n')
+    shutil.copy(project.folder / "train.jsonl", project.folder / "corpus.jsonl")
+
+    def ids(settings=None, keys=None, file=None, **options):
+        project.write(BASE | {"pretrain.corpus": "corpus.jsonl"} | (settings or {}), **(keys or {}))
+        run = open_sweep(file or project.folder / "tiny.yaml", **options).runs()[0]
+        (score,) = run.scores.values()
+        predict = score.inputs["predictions"]
+        finetune = predict.inputs["model"]
+        pretrain = finetune.inputs.get("start")
+        steps = {"score": score, "predict": predict, "finetune": finetune, "tokenizer": predict.inputs["tokenizer"]}
+        steps |= {"scored data": predict.inputs["examples"], "train data": finetune.inputs["examples"]}
+        steps |= {"pretrain": pretrain, "corpus": pretrain and pretrain.inputs["corpus"]}
+        return {part: step and step.id for part, step in steps.items()}
+
+    return ids
+
+
+def changed(before, after):
+    return {part for part in before if before[part] != after[part]}
+
+
+def test_every_setting_is_tried_here():
+    leaves = {key for key in KEYS if not any(other.startswith(f"{key}.") for other in KEYS)}
+    assert leaves == {*CHANGES, "tasks"}
+
+
+@pytest.mark.parametrize("key", CHANGES)
+def test_a_setting_changes_the_steps_that_it_affects_and_no_others(ids, key):
+    value, expected = CHANGES[key]
+    assert changed(ids(), ids(set={key: value})) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"input": "reverse: {text}"}, TASK_DATA),
+        ({"target": "{text}"}, TASK_DATA),
+        ({"labels": ["a", "b"]}, TASK_DATA),
+        ({"encoding": "cp1252"}, TASK_DATA),
+        ({"train": ["train.jsonl", "test.jsonl"]}, TRAIN_DATA),
+        ({"validation": "test.jsonl"}, SCORED_DATA),
+        ({"settings": {"finetune.batch_size": 5}}, FINETUNE),
+        ({"settings": {"evaluate.max_length": 7}}, PREDICT),
+        ({"metrics": ["nll", "chrf", "bleu"]}, SCORE),
+        ({"name": "another", "margin": 1, "test": "train.jsonl"}, NOTHING),
+    ],
+    ids=str,
+)
+def test_a_tasks_keys_change_the_steps_that_they_affect(ids, change, expected):
+    assert changed(ids(), ids({"tasks": [TASK | change]})) == expected
+
+
+def test_swapping_parallel_files_changes_the_data(ids, project):
+    (project.folder / "other.txt").write_text("another text\n")
+    one, other = (
+        ids({"tasks": [TASK | {"train": dict(zip(columns, ("corpus.txt", "other.txt"), strict=True))}]})
+        for columns in (("text", "reversed"), ("reversed", "text"))
+    )
+    assert changed(one, other) == TRAIN_DATA
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"), [("corpus.jsonl", EVERYTHING), ("train.jsonl", TRAIN_DATA), ("validation.jsonl", SCORED_DATA)]
+)
+def test_an_edit_counts_even_with_the_same_size_and_date(ids, project, name, expected):
+    before, path = ids(), project.folder / name
+    status = path.stat()
+    path.write_text(path.read_text().replace("cat", "cow"))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert changed(before, ids()) == expected
+
+
+def test_a_seed_changes_training_but_not_the_data(ids):
+    assert changed(ids(), ids(seeds="1,")) == PRETRAIN
+
+
+def test_paths_names_and_placement_change_nothing(ids, project, tmp_path):
+    before = ids()
+    moved = shutil.copytree(project.folder, tmp_path / "moved here", copy_function=shutil.copy)
+    (moved / "train.jsonl").rename(moved / "examples.ndjson")
+    (moved / "other.yaml").write_text((moved / "tiny.yaml").read_text().replace("train.jsonl", "examples.ndjson"))
+    assert ids(file=moved / "other.yaml") == before
+    assert (
+        ids(keys={"title": "Another", "arms": {"renamed": {}, "new": {"model.d_ff": 8}}, "baseline": "new"}) == before
+    )
+    assert ids(seeds=5, arms="spans", workspace="elsewhere", workers=3, devices=2) == before
+    assert ids(launcher="slurm", slurm=["partition=long"]) == before
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "model: {layers: 5, encoder_layers: 1, decoder_layers: 1}",
+        "model: {z_loss: 0.0001, d_ff: {times: 1}}",
+        "pretrain.objective: {rate: 0.15, mean_span: 3}",
+        "pretrain.budget.tokens: 576",  # 6 steps of 4 x 24
+        "finetune.optimizer.lr: 1e-3",
+    ],
+)
+def test_the_same_run_has_the_same_ids_however_it_is_written(ids, spelling):
+    assert ids(set=yaml.safe_load(spelling)) == ids()
+
+
+def test_arms_keep_the_baselines_tokenizer_whichever_of_them_run(ids):
+    keys = {"arms": {"other": {"pretrain.corpus": "corpus.txt"}, "scratch": {"pretrain": None}, "base": {}}}
+    keys["baseline"] = "base"
+    assert changed(ids(), ids(keys=keys, arms="other")) == CORPUS
+    assert changed(ids(), ids(keys=keys, arms="other,base", baseline="other")) == CORPUS
+    assert changed(ids(), ids(keys=keys, arms="scratch")) == CORPUS
+
+
+def test_arms_and_tasks_share_their_pretraining(project):
+    tasks = [TASK | {"test": None}, TASK | {"test": None, "name": "copy", "target": "{text}"}]
+    project.write({"tasks": tasks}, seeds=3, arms={"a": {}, "b": {"finetune.batch_size": 5}})
+    runs = open_sweep(project.folder / "tiny.yaml").runs()
+    kinds = [step.kind for step in lineage(score for run in runs for score in run.scores.values())]
+    assert (kinds.count("train"), kinds.count("predict")) == (3 + 3 * 2 * 2, 3 * 2 * 2)
