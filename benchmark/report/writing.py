@@ -5,12 +5,12 @@ import io
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from pathlib import Path
-from uuid import uuid4
 
 import jinja2
 import pandas as pd
 from rich.console import Console
 
+from benchmark.atomic import replacing
 from benchmark.report import escaping
 from benchmark.report.comparisons import Comparison, Obstacle, compare
 from benchmark.report.description import Description
@@ -42,7 +42,8 @@ def write_report(results: pd.DataFrame, description: Description, folder: Path) 
         files[name] = _TEMPLATES.get_template(f"{name}.jinja").render(table=table)
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
-        _replace(folder / name, text)
+        with replacing(folder / name) as file:
+            file.write(text.encode(errors="backslashreplace"))
 
 
 def print_report(results: pd.DataFrame, description: Description, console: Console) -> None:
@@ -70,13 +71,3 @@ def _csv_field(value: object) -> object:
     if isinstance(value, Obstacle):
         return value.name.lower()
     return "" if pd.isna(value) else value
-
-
-def _replace(path: Path, text: str) -> None:
-    # Each writer has a draft of its own, since a sweep and `report` may write the same folder at once.
-    draft = path.with_name(f".{path.name}.{uuid4().hex}")
-    try:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

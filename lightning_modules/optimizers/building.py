@@ -32,7 +32,7 @@ def build_optimizer(model: nn.Module, config: OptimizerConfig) -> torch.optim.Op
 def _parameter_groups(model: nn.Module, config: OptimizerConfig) -> list[dict[str, Any]]:
     modules = list(model.modules())
     matrices = {module.weight for module in modules if isinstance(module, nn.Linear)}
-    rates = dict.fromkeys(model.parameters(), 1.0)
+    rates: dict[Any, float] = dict.fromkeys(model.parameters(), 1.0)
     if config.name == "muon":
         rates |= {parameter: MUON_ADAM_RATE for parameter in rates if parameter not in matrices}
         rates |= {module.table.weight: MUON_POSITION_RATE for module in modules if isinstance(module, PositionBias)}

@@ -52,7 +52,7 @@ class OptimizerConfig:
         if self.schedule == "inverse_sqrt":
             flat = max(self.warmup_steps, 1)
             return math.sqrt(flat / max(step, flat))
-        left = (total_steps - step + 1) / total_steps
+        left = max(total_steps - step + 1, 0) / total_steps
         decay = {
             "constant": 1.0,
             "linear": left,

@@ -29,5 +29,10 @@ def test_four_steps_of_each_schedule(schedule, warmup_steps, factors):
     assert [config.rate_factor(step, 4) for step in (1, 2, 3, 4)] == pytest.approx(factors, abs=1e-6)
 
 
+@pytest.mark.parametrize("schedule", ["linear", "cosine", "trapezoid"])
+def test_a_trainer_that_runs_past_the_schedule_moves_no_weight(schedule):
+    assert [OptimizerConfig(schedule=schedule).rate_factor(step, 4) for step in (5, 6, 9)] == [0, 0, 0]
+
+
 def test_adafactors_rate_never_reaches_adamw():
     assert OptimizerConfig("adamw").lr == 1e-3
