@@ -9,7 +9,7 @@ from benchmark.data import reviews
 from benchmark.errors import InputError
 
 SPLITS = ("train", "validation", "test")
-TASKS = ("sentiment", "punctuation")
+TASKS = ("sentiment", "sentences")
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,12 @@ def test_sentiment_is_balanced_although_the_package_is_sorted_by_label(files, sp
 
 
 def test_the_punctuation_input_is_the_target_without_case_and_marks(files):
-    assert all(row["bare"] == " ".join(wording(row)) for row in files["punctuation.train"])
+    assert all(row["bare"] == " ".join(wording(row)) for row in files["sentences.train"])
+
+
+def test_an_ending_is_the_last_three_words_of_its_sentence(files):
+    for row in (row for split in SPLITS for row in files[f"sentences.{split}"]):
+        assert (f"{row['start']} {row['ending']}", len(row["ending"].split())) == (row["text"], 3)
 
 
 def test_no_wording_is_in_two_splits_or_tasks(files):
