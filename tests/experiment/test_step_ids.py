@@ -202,6 +202,11 @@ def test_arms_keep_the_baselines_tokenizer_whichever_of_them_run(ids):
     assert changed(ids(), ids(keys=keys, arms="scratch")) == CORPUS
 
 
+def test_with_no_pretraining_at_all_the_tokenizer_learns_from_the_tasks(ids):
+    without = ids(keys={"arms": {"scratch": {}}}, set=["pretrain=null"])
+    assert without["tokenizer"] == ids(set=["tokenizer.train_on=tasks"])["tokenizer"] != ids()["tokenizer"]
+
+
 def test_arms_and_tasks_share_their_pretraining(project):
     tasks = [TASK | {"test": None}, TASK | {"test": None, "name": "copy", "target": "{text}"}]
     project.write({"tasks": tasks}, seeds=3, arms={"a": {}, "b": {"finetune.batch_size": 5}})

@@ -1,0 +1,48 @@
+"""The pages on experiments, data and commands: their examples are valid, and they leave nothing out."""
+
+import json
+import re
+import shlex
+
+import pytest
+from typer.main import get_command
+
+from benchmark.cli import app
+from benchmark.data.catalogue import CORPORA, TASKS
+from benchmark.metrics import METRICS
+from tests.harness import ROOT, Project
+
+EXPERIMENTS, DATA, COMMANDS = (
+    (ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in ("experiments", "data", "commands")
+)
+FILES = {
+    "notes.txt": "a note\n",
+    "train.csv": "subject,body,queue\nRefund,Charged twice,billing\n",
+    "dev.csv": "subject,body,queue\nLogin,It fails,support\n",
+    **{f"{split}.{language}": f"{split} {language}\n" for split in ("train", "dev") for language in ("de", "en")},
+}
+
+
+@pytest.mark.parametrize("text", re.findall(r"```yaml\n(.*?)```", EXPERIMENTS + DATA, re.S), ids=lambda text: text[:30])
+def test_an_example_file_plans_without_a_warning(tmp_path, text):
+    for name, content in (FILES | {"example.yaml": text}).items():
+        (tmp_path / name).write_text(content)
+    done = Project(tmp_path).command("plan", "example.yaml", "--json")
+    assert len(json.loads(done.stdout)["arms"]) > 1
+    assert done.stderr == ""
+
+
+@pytest.mark.parametrize("command", re.findall(r"^ablation-bench (plan .*)$", COMMANDS, re.M))
+def test_an_example_plan_works(tmp_path, command):
+    assert Project(tmp_path).command(*shlex.split(command)).stderr == ""
+
+
+def test_the_page_has_exactly_the_verbs_and_flags_that_exist():
+    verbs = get_command(app).commands
+    flags = {flag for verb in verbs.values() for option in verb.params for flag in option.opts if flag[:2] == "--"}
+    assert set(re.findall(r"--[a-z][a-z-]+", COMMANDS)) == flags
+    assert [verb for verb in verbs if f"\n| `{verb}" not in COMMANDS] == []
+
+
+def test_the_catalogue_and_the_metrics_are_all_described():
+    assert [name for name in (*CORPORA, *TASKS, *METRICS) if f"`{name}`" not in DATA] == []
