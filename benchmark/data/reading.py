@@ -66,11 +66,11 @@ def _label_word(value: str, labels: Sequence[str], place: str) -> str:
             return label
     # With labels such as 1 to 5, a 0 is a mistake and not the first class.
     by_value = {found: label for label in labels if (found := as_number(label)) is not None}
-    numbered: dict[float | None, str] = {**(by_value or dict(enumerate(labels)))}
-    if (word := numbered.get(number)) is None:
+    numbered = by_value or {float(position): label for position, label in enumerate(labels)}
+    if number is None or number not in numbered:
         numbers = f", or a class number from 0 to {len(labels) - 1}" if not by_value else ""
         raise InputError(
             f'{place}: "{value[:_SHOWN]}" is not one of the labels ({", ".join(labels)}){numbers}. '
             "Correct the row, or the task's labels."
         )
-    return word
+    return numbered[number]
