@@ -123,12 +123,14 @@ class SlurmLauncher:
         return Ended(job.step_id, Failure("error", cause))
 
     def _keep_output(self, job: QueuedJob) -> str:
-        """Moves the job's output to the step's log, and returns its last line."""
+        """Moves the output of the step's jobs to its log, and returns this job's last line."""
         folder, output = jobs_folder(self._workspace) / job.step_id, b""
-        for file in sorted(folder.glob(f"{job.id}_*_log.out")):
-            output += file.read_bytes()
         with self._workspace.log(job.step_id).open("ab") as log:
-            log.write(f"== Slurm job {job.id}: {job.state}\n".encode() + output)
+            for file in sorted(folder.glob("*_log.out")):
+                (job_id, node, _), written = file.name.split("_"), file.read_bytes()
+                log.write(f"== Slurm job {job_id}, node {node}\n".encode() + written)
+                output += written if job_id == job.id else b""
+                file.unlink()
         if self._workspace.has_files(job.step_id):  # otherwise the script may be wanted
             shutil.rmtree(folder, ignore_errors=True)
         lines = [line.strip() for line in output.decode(errors="replace").splitlines() if line.strip()]

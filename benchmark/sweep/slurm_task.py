@@ -35,7 +35,8 @@ def run_task(job_file: str, devices: int) -> None:
     if code == 0 or (warned and not is_first):  # a failed task would end the job before the first has requeued it
         return
     if not warned:
-        sys.exit(f"the worker was ended by {signal.Signals(-code).name}" if code < 0 else f"worker exit code {code}")
+        how = f"was ended by {signal.Signals(-code).name}" if code < 0 else f"ended with exit code {code}"
+        sys.exit(f"the worker {how}")
     if _saved_at(job) == saved_at:
         sys.exit("it was told to stop before it could train. If its time was up, raise slurm.time")
     print("Saved. The job is requeued.", flush=True)

@@ -32,7 +32,6 @@ class Host(NamedTuple):
 class SlurmJob(NamedTuple):
     id: str
     state: str
-    restarts: str
     cores: str
     nodes: str
     comment: str
@@ -54,7 +53,7 @@ class Cluster:
         return done.stdout
 
     def jobs(self, states="all"):
-        columns = "JobID:|,State:|,RestartCnt:|,NumCPUs:|,NumNodes:|,Comment:|,Name:"
+        columns = "JobID:|,State:|,NumCPUs:|,NumNodes:|,Comment:|,Name:"
         listing = self.call("squeue", "--noheader", f"--states={states}", "--sort=i", f"--Format={columns}")
         return [SlurmJob(*line.split("|")) for line in listing.splitlines()]
 

@@ -106,7 +106,7 @@ def test_a_sweep_that_is_disturbed_in_every_way_gives_the_results_of_a_local_one
                 assert saved < reached <= (saved := saved_step(project, pretraining)), event
             assert driver.wait(300) == 143
             assert not cluster.live_jobs()
-        assert [job.id for job in cluster.jobs() if job.name == first.name] == [first.id]
+        assert [job.id for job in cluster.jobs() if job.name == first.name] == [first.id]  # requeued, never resubmitted
 
         project.command(*RUN, **cluster.login)
         assert undisturbed.wait(900) == 0
@@ -124,6 +124,7 @@ def test_a_sweep_that_is_disturbed_in_every_way_gives_the_results_of_a_local_one
         ("spans: pre-train, seed 0", "1", "(null)"),
         ("spans: predict reverse, seed 0", "1", "(null)"),
     ]
+    assert "Saved. The job is requeued." in (project.folder / f"runs/logs/{pretraining}.log").read_text()
     assert not (project.folder / "made").exists()
     project.command("clean", "--yes", env={"PATH": ""})  # with no job left, the workspace needs no Slurm
 
