@@ -12,6 +12,10 @@ TAGS_OF_ACTIVE_RUNS = """
     FROM experiments JOIN runs USING (experiment_id) JOIN tags USING (run_uuid)
     WHERE experiments.name = ? AND experiments.lifecycle_stage = 'active' AND runs.lifecycle_stage = 'active'
 """
+LATEST_EXPERIMENT = """
+    SELECT experiment_id FROM experiments JOIN runs USING (experiment_id)
+    WHERE experiments.lifecycle_stage = 'active' ORDER BY start_time DESC LIMIT 1
+"""
 MOVED_EXPERIMENTS = "artifact_location LIKE '%/mlflow-artifacts' AND artifact_location != :root"
 RUN_FOLDER = "'/' || run_uuid || '/artifacts'"
 
@@ -47,6 +51,11 @@ class Database:
                     root,
                 )
                 connection.execute(f"UPDATE experiments SET artifact_location = :root WHERE {MOVED_EXPERIMENTS}", root)
+
+    def latest_experiment(self) -> int | None:
+        """The id of the one whose last run is the newest."""
+        with self._connect() as connection:
+            return next((found for (found,) in connection.execute(LATEST_EXPERIMENT)), None)
 
     def settled_digests(self, experiment: str, workspace_id: str) -> dict[str, str]:
         """Each run's digest, with that of its report. Empty if anything in the experiment needs repair."""

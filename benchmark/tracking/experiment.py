@@ -14,7 +14,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from benchmark.tracking.entry import PARENT_TAG, Cell, Entry, ReportNotUploaded, mlflow_status
 
-# Without this the UI opens its GenAI view, which shows traces in place of runs.
+# Some versions of the UI choose their view by this tag; others go by the address (see ui.runs_page).
 MODEL_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 PAGE_SIZE = 250
 # The client splits a larger call, and sends its tags with the first part.

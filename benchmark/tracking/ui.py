@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
@@ -26,11 +27,15 @@ def serve(workspace: Path, port: int) -> int:
     if uri and is_server(uri):
         print(f"MLFLOW_TRACKING_URI is set, so the runs are on that server: open {without_password(uri)}")
         return 0
-    database = Database(workspace)
+    database, experiment = Database(workspace), None
     if uri is None:
         if not database.path.exists():
             raise InputError(f"{database.path}: no MLflow database. Run an experiment first, or give --workspace.")
-        database.relocate()
+        try:
+            database.relocate()
+            experiment = database.latest_experiment()
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"{database.path}: {error}. If it is damaged, delete it: `run` rebuilds it.") from None
     require_free(port)
 
     log_file = workspace / "logs" / "mlflow-ui.log"
@@ -40,7 +45,7 @@ def serve(workspace: Path, port: int) -> int:
     try:
         print("Starting the MLflow UI...", flush=True)
         if wait_until_ready(server, port):
-            print(f"The MLflow UI is at http://{HOST}:{port} (Ctrl-C stops it)", flush=True)
+            print(f"The MLflow UI is at http://{HOST}:{port}/{runs_page(experiment)} (Ctrl-C stops it)", flush=True)
             server.wait()
         print(f"The MLflow UI ended unexpectedly. The cause is in {log_file}.", file=sys.stderr)
         return 1
@@ -49,6 +54,11 @@ def serve(workspace: Path, port: int) -> int:
     finally:
         kill_server(server)
         signal.signal(signal.SIGTERM, previous_handler)
+
+
+def runs_page(experiment: int | None) -> str:
+    """Only the address can keep a new browser out of MLflow's GenAI view, which shows traces in place of runs."""
+    return "#/experiments" + ("" if experiment is None else f"/{experiment}/runs") + "?workflowType=machine_learning"
 
 
 def raise_stopped(signal_number: int, frame: FrameType | None) -> None:

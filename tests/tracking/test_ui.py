@@ -18,6 +18,12 @@ def test_a_workspace_without_a_database_is_refused(tmp_path):
         serve(tmp_path, free_port())
 
 
+def test_a_damaged_database_is_refused(tmp_path):
+    (tmp_path / "mlflow.db").write_text("not a database")
+    with pytest.raises(InputError, match="delete it"):
+        serve(tmp_path, free_port())
+
+
 def test_a_busy_port_is_refused(workspace):
     with socket.create_server(("127.0.0.1", 0)) as busy, pytest.raises(InputError, match="Choose another port"):
         serve(workspace, busy.getsockname()[1])
@@ -41,7 +47,7 @@ def has_ended(process):
 @pytest.mark.parametrize(("stop", "exit_code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_the_ui_serves_a_moved_workspace_and_leaves_nothing_behind(workspace, report, tmp_path, stop, exit_code):
     publish(workspace, arm_run(report=report))
-    run_id = View(workspace).run("lm").info.run_id
+    run = View(workspace).run("lm").info
     moved, port = workspace.rename(tmp_path / "moved runs"), free_port()
     code = f"""
 import pathlib, signal, sys
@@ -51,10 +57,11 @@ sys.exit(serve(pathlib.Path("moved runs"), {port}))
 """
     with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, stdout=subprocess.PIPE, text=True) as ui:
         try:
-            assert any(f"http://127.0.0.1:{port}" in line for line in ui.stdout)
+            page = f"http://127.0.0.1:{port}/#/experiments/{run.experiment_id}/runs?workflowType=machine_learning"
+            assert any(page in line for line in ui.stdout)
             servers = psutil.Process(ui.pid).children(recursive=True)
             connection = HTTPConnection("127.0.0.1", port)
-            connection.request("GET", f"/get-artifact?run_uuid={run_id}&path=report.html")
+            connection.request("GET", f"/get-artifact?run_uuid={run.run_id}&path=report.html")
             assert connection.getresponse().read() == b"first report.html"
         finally:
             ui.send_signal(stop)
