@@ -21,6 +21,7 @@ PREDICTIONS = "predictions.jsonl"
 PROGRESS = "progress.jsonl"
 CHECKPOINT = "checkpoint.pt"
 HEARTBEAT = "heartbeat.json"
+MICRO_BATCH = "micro_batch.json"
 CLEANED = "cleaned"
 
 
@@ -42,7 +43,8 @@ class Workspace:
         if root.exists() and not root.is_dir():
             raise InputError(f"--workspace: {root} is a file. Name a folder.")
         try:
-            found = (read_json(root / "workspace.json") or {"format": FORMAT})["format"]
+            stored = read_json(root / "workspace.json")
+            found = FORMAT if stored is None else stored["format"]
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(
                 f"{root / 'workspace.json'} is unreadable or not ours. Name another --workspace."
@@ -111,7 +113,7 @@ class Workspace:
         partial, final = self.partial(step_id), self.step(step_id)
         for name, content in {RECIPE: recipe, RESULT: result}.items():
             (partial / name).write_text(json.dumps(content, indent=1) + "\n")
-        scraps = {CHECKPOINT, HEARTBEAT, *(path.name for path in partial.glob(f"*{UNFINISHED}"))}
+        scraps = {CHECKPOINT, HEARTBEAT, MICRO_BATCH, *(path.name for path in partial.glob(f"*{UNFINISHED}"))}
         outputs = [path for path in partial.iterdir() if path.name not in scraps]
         for path in outputs:
             with path.open("rb") as file:

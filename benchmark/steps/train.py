@@ -8,6 +8,7 @@ from pytorch_lightning import Trainer
 from pytorch_lightning.plugins.environments import LightningEnvironment, TorchElasticEnvironment
 from pytorch_lightning.strategies import DDPStrategy
 
+from benchmark.atomic import write_json
 from benchmark.data.token_store import StoredTokens
 from benchmark.data.tokenizer import load_tokenizer
 from benchmark.experiment.footprint import USABLE_SHARE, Footprint
@@ -17,7 +18,7 @@ from benchmark.steps.devices import CPU_ACTIVATION_BYTES, claim_device, is_out_o
 from benchmark.steps.examples import Sample
 from benchmark.steps.job import Interrupted, Job, StepError
 from benchmark.steps.supervision import Supervisor
-from benchmark.workspace import WEIGHTS
+from benchmark.workspace import MICRO_BATCH, WEIGHTS
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.data.data_module import Seq2SeqData
 from lightning_modules.data.sources import Corpus, Examples
@@ -36,6 +37,8 @@ def train(job: Job) -> dict[str, Any]:
     steps = _steps(Budget(**spec["budget"]), spec["batch_size"], len(source), tokens_per_example)
     optimizer = OptimizerConfig(**spec["optimizer"])
     accumulation, micro_batch = _accumulation(job, device)
+    if ranks.RANK == 0:  # for the driver's advice, should the system kill this process for its memory
+        write_json(job.folder / MICRO_BATCH, micro_batch)
     try:
         supervisor = Supervisor(job.folder, steps, job.context["checkpoint_seconds"], optimizer)
         module = Seq2SeqModule(ModelConfig(**spec["model"]), vocabulary.size, optimizer, steps=steps, seed=seed)
@@ -135,7 +138,7 @@ def _divergence(module: Seq2SeqModule, supervisor: Supervisor, vocabulary: Vocab
     loss, guessing = supervisor.curve[-1]["loss"], math.log(vocabulary.size)
     if not math.isfinite(loss) or not all(parameter.isfinite().all() for parameter in module.parameters()):
         return f"the loss or the weights were not finite by step {supervisor.step}"
-    # T5's initialisation starts an untied or decoder-only model above the limit. The curve survives a resume.
+    # T5's initialisation starts a wide model with tied embeddings above the limit. The curve survives a resume.
     if loss > max(DIVERGED_LOSS_FACTOR * guessing, supervisor.curve[0]["loss"]):
         return f"the loss ended at {loss:.3g}, where guessing gives {guessing:.3g}"
     return None

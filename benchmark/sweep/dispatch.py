@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Callable
 
+from benchmark.atomic import read_json
 from benchmark.errors import DiskFullError, InputError
 from benchmark.experiment.step import Step
 from benchmark.sweep.display import Display
 from benchmark.sweep.launcher import Ended, Launcher
 from benchmark.sweep.schedule import Schedule
-from benchmark.workspace import CHECKPOINT, Failure, Workspace
+from benchmark.workspace import CHECKPOINT, MICRO_BATCH, Failure, Workspace
 
 POLL_SECONDS = 0.25
 MOST_CRASHES = 3
@@ -61,8 +62,7 @@ class Dispatcher:
         if self._crashes[stretch] < MOST_CRASHES:
             return None
         cause = f"its process {how}, {MOST_CRASHES} times in a row (see logs/{step.id}.log and logs/workers.log)."
-        if step.kind == "train":
+        if fewer := (read_json(checkpoint.with_name(MICRO_BATCH)) or 0) // 2:
             stage = "pretrain" if "corpus" in step.inputs else "finetune"
-            fewer = max(1, (step.recipe.context["micro_batch"] or step.recipe.spec["batch_size"]) // 2)
             cause += f" If the system ended it for lack of memory, try --set {stage}.micro_batch={fewer}"
         return Failure("error", cause)
