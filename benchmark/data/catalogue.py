@@ -71,7 +71,7 @@ TASKS: dict[str, CatalogueTask] = {
     "sentiment": _task(
         Packaged("sentiment"), "sentiment: {text}", "{label}", ["accuracy", "nll"], ["negative", "positive"]
     ),
-    "punctuation": _task(Packaged("sentences"), "punctuate: {bare}", "{text}", ["chrf", "exact_match", "nll"]),
+    "punctuation": _task(Packaged("sentences"), "punctuate: {bare}", "{text}", ["chrf", "nll"]),
     # Many endings are right, so the likelihood of the true one says more than any overlap with it.
     "ending": _task(Packaged("sentences"), "finish: {start}", "{ending}", ["nll", "bits_per_byte", "token_accuracy"]),
     "sst2": _task(

@@ -32,9 +32,17 @@ def read_results(paths: Sequence[Path]) -> pd.DataFrame:
     """Merge CSV files of results, ours or another tool's."""
     rows = []
     places: dict[tuple, str] = {}
+    spellings: dict[tuple[str, str], tuple[str, str]] = {}
     for path in paths:
         for place, row in _read_rows(path):
             arm, seed, task, metric = key = row[:4]
+            for column, name in {"arm": arm, "task": task, "metric": metric}.items():
+                first, first_place = spellings.setdefault((column, name.casefold()), (name, place))
+                if name != first:
+                    raise InputError(
+                        f'{place}: the {column} "{name}" differs only in letter case from "{first}", at {first_place}. '
+                        "Spell both alike, or rename one."
+                    )
             if key in places:
                 raise InputError(
                     f'{place}: arm "{arm}", seed {seed} already has a "{metric}" for task "{task}", at {places[key]}. '

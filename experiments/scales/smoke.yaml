@@ -8,7 +8,7 @@ pretrain:
   input_length: 32
   optimizer: {name: muon, warmup_steps: 2}
 finetune:
-  budget: {steps: 10}
+  budget: {steps: 30}
   batch_size: 8
   input_length: 64
   target_length: 32

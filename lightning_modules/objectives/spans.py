@@ -10,6 +10,8 @@ from lightning_modules.checks import SettingError, require_at_least
 from lightning_modules.objectives.objective import Denoising, Pair
 from lightning_modules.vocabulary import Tokens, Vocabulary
 
+MOST_SHRINKING = 100
+
 
 @dataclass(frozen=True)
 class ReplaceSpans(Denoising):
@@ -64,6 +66,13 @@ def span_lengths(input_length: int, rate: float, mean_span: float) -> tuple[int,
         noise, spans = span_counts(raw, rate, mean_span)
         return raw - noise + spans + 1, noise + spans + 1
 
+    if 1 - rate + rate / mean_span < 1 / MOST_SHRINKING:
+        raise SettingError(
+            f"a rate of {rate} with a mean_span of {mean_span} shrinks a text more than {MOST_SHRINKING} times. "
+            "Lower the rate or shorten the spans.",
+            "rate",
+            "mean_span",
+        )
     raw = input_length - 1
     while lengths(raw + 1)[0] <= input_length:
         raw += 1

@@ -8,6 +8,7 @@ from torch import nn
 from lightning_modules.optimizers.config import OptimizerConfig
 from lightning_modules.optimizers.muon import Muon
 from lightning_modules.transformer.attention import Attention
+from lightning_modules.transformer.embedding import TokenEmbedding
 from lightning_modules.transformer.positions import PositionBias
 
 # Beside Muon, AdamW's rates are these multiples of `lr`. T5's embeddings start at size 1, far above its matrices, and
@@ -38,6 +39,9 @@ def _parameter_groups(model: nn.Module, config: OptimizerConfig) -> list[dict[st
         rates |= {module.table.weight: MUON_POSITION_RATE for module in modules if isinstance(module, PositionBias)}
         # Muon's steps ignore a matrix's size, and T5's queries are smaller than its other matrices by this factor.
         rates |= {module.query.weight: module.query_scale for module in modules if isinstance(module, Attention)}
+    for module in modules:
+        if isinstance(module, TokenEmbedding):
+            rates |= {table: rates[table] * config.embedding_factor for table in module.parameters()}
     members: dict[tuple[bool, float], list[nn.Parameter]] = {}
     for parameter, rate in rates.items():
         members.setdefault((parameter in matrices, rate), []).append(parameter)

@@ -33,6 +33,8 @@ class OptimizerConfig:
     """Steps over which the rate rises; inverse_sqrt stays flat for them instead."""
     weight_decay: float = _UNSET
     """Weight decay of the layers' matrices."""
+    embedding_factor: float = 1.0
+    """Multiplies the token embeddings' rate. They start large, so in a short run they otherwise hardly move."""
 
     def __post_init__(self) -> None:
         require_choice(self, "name", DEFAULTS)
@@ -43,6 +45,7 @@ class OptimizerConfig:
         if self.warmup_steps is None:
             object.__setattr__(self, "warmup_steps", _DEFAULT_WARMUP[self.schedule])
         require_positive(self, "lr")
+        require_positive(self, "embedding_factor")
         require_at_least(self, 0, "warmup_steps", "weight_decay")
         if self.name == "adam" and self.weight_decay:
             raise SettingError("adam takes no weight_decay. Use adamw.", "weight_decay", "name")

@@ -43,6 +43,7 @@ STAGE_CHANGES = {
     "optimizer.schedule": "cosine",
     "optimizer.warmup_steps": 3,
     "optimizer.weight_decay": 0.123,
+    "optimizer.embedding_factor": 1.23,
 }
 MODEL_CHANGES = {
     "architecture": "prefix_lm",

@@ -95,3 +95,10 @@ def test_a_number_with_one_reading_is_read(read, texts, values):
 def test_a_number_with_two_readings_is_refused(read, texts):
     with pytest.raises(InputError, match=r"file0\.csv:3: .*could mean 1\.234 or 1234"):
         read(values_file(texts))
+
+
+@pytest.mark.parametrize("row", ["A,1,t,accuracy,2", "a,1,T,accuracy,2", "a,1,t,ACCURACY,2"])
+def test_names_that_differ_only_in_case_are_refused_and_not_split_in_two(tmp_path, row):
+    (path := tmp_path / "scores.csv").write_text(f"arm,seed,task,metric,value\na,0,t,accuracy,1\n{row}\n")
+    with pytest.raises(InputError, match=r"scores.csv:3: .* only in letter case .*scores.csv:2"):
+        read_results([path])

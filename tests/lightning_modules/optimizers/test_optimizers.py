@@ -87,6 +87,21 @@ def test_adafactor_steps_in_proportion_to_each_parameters_size(tiny_model):
     torch.testing.assert_close([parameter.detach() for parameter in model.parameters()], expected)
 
 
+@pytest.mark.parametrize("name", DEFAULTS)
+def test_the_embedding_factor_speeds_up_both_embeddings_and_nothing_else(name, tiny_model):
+    def first_move(factor):
+        model = tiny_model(tie_embeddings=False)
+        start = copy.deepcopy(model.state_dict())
+        for parameter in model.parameters():
+            parameter.grad = torch.ones_like(parameter)
+        build_optimizer(model, OptimizerConfig(name, embedding_factor=factor)).step()
+        return {key: weights - start[key] for key, weights in model.state_dict().items()}
+
+    faster = {"embedding.table.weight", "embedding.output.weight"}
+    expected = {key: move * (3 if key in faster else 1) for key, move in first_move(1).items()}
+    torch.testing.assert_close(first_move(3), expected)
+
+
 @pytest.mark.parametrize("name", ["adamw", "muon"])
 def test_weight_decay_shrinks_only_the_layers_matrices(name, tiny_model):
     model, start = tiny_model(), tiny_model().state_dict()
