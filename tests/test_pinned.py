@@ -1,0 +1,86 @@
+"""Stored workspaces stay valid only while the same settings give the same ids, and the same ids the same results.
+
+If a change moves a result here on purpose, raise its action's number in `VERSIONS`, and pin the new ids and values.
+"""
+
+import hashlib
+
+import pytest
+
+import benchmark
+from benchmark.experiment.step import VERSIONS
+
+# Every value is spelt out, so that a shipped scale can change without moving these.
+SETTINGS = {
+    "tokenizer": {"kind": "unigram", "vocab_size": 400, "characters": 50_000},
+    "model": {"layers": 1, "d_model": 16, "d_ff": 32, "heads": 2, "dropout": 0},
+    "pretrain": {
+        "corpus": {"path": "reviews", "tokens": 5000},
+        "budget": {"steps": 4},
+        "batch_size": 4,
+        "input_length": 24,
+        "optimizer": {"name": "adafactor"},
+    },
+    "finetune": {
+        "budget": {"steps": 4},
+        "batch_size": 4,
+        "input_length": 32,
+        "target_length": 32,
+        "optimizer": {"name": "adamw"},
+    },
+    "evaluate": {"limit": 16, "max_length": 4},
+    "tasks": ["ending"],
+    "precision": "fp32",
+}
+OBJECTIVES = [
+    "replace_spans",
+    "span_corruption",
+    "drop_tokens",
+    "bert_style",
+    "mass_style",
+    "deshuffling",
+    "prefix_lm",
+    "lm",
+]
+ARMS = {
+    **{objective: {"pretrain.objective": objective} for objective in OBJECTIVES},
+    "decoder_only": {"model.architecture": "decoder_only"},
+    "one_prefix_stack": {"model.architecture": "prefix_lm"},
+    "shared_untied": {"model.share_stacks": True, "model.tie_embeddings": False},
+    "muon": {"pretrain.optimizer": {"name": "muon", "warmup_steps": 1}},
+    "scratch": {"pretrain": None},
+}
+EXPERIMENT = {"title": "Pinned", "scale": "smoke", "seeds": 1, "settings": SETTINGS, "arms": ARMS}
+
+
+def test_the_same_settings_give_the_same_ids(tmp_path):
+    assert VERSIONS == {"reviews": 1, "tokenizer": 1, "corpus": 1, "examples": 1, "train": 1, "predict": 1, "score": 1}
+    ids = sorted(benchmark.plan(EXPERIMENT, workspace=tmp_path)["id"])
+    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "b7aad7f8f257f635"
+
+
+@pytest.mark.slow
+def test_the_same_ids_give_the_same_results(tmp_path, monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    results = benchmark.run(EXPERIMENT, workspace=tmp_path / "runs", reports=tmp_path / "reports")
+    nll = results[results["metric"] == "nll"].set_index("arm")["value"].to_dict()
+    # The tolerance leaves room for another processor's rounding.
+    assert nll == pytest.approx(
+        {
+            "replace_spans": 6.66904,
+            "span_corruption": 6.67749,
+            "drop_tokens": 6.6703,
+            "bert_style": 6.59938,
+            "mass_style": 6.59919,
+            "deshuffling": 6.5956,
+            "prefix_lm": 6.61814,
+            "lm": 6.63397,
+            "decoder_only": 6.78692,
+            "one_prefix_stack": 6.77957,
+            "shared_untied": 6.45724,
+            "muon": 6.4133,
+            "scratch": 6.79756,
+        },
+        abs=2e-4,
+    )
