@@ -1,6 +1,9 @@
 # After Table 7 of the T5 paper. The baseline chooses tokens independently, so most of its spans have one token.
 title: Does the length of corrupted spans matter?
 baseline: independent
+scales:  # longer inputs, and as many tokens in a step: 32 tokens have no room for spans of these lengths
+  smoke: {pretrain.input_length: 128, pretrain.batch_size: 2}
+  demo: {pretrain.input_length: 128, pretrain.batch_size: 8}
 arms:
   independent: {pretrain.objective: replace_spans}
   span_2: {pretrain.objective: {name: span_corruption, mean_span: 2}}

@@ -12,7 +12,7 @@ from pathlib import Path
 import yaml
 
 ROOT = Path(__file__).resolve().parents[1]
-_WORDS = "the a red blue green old small cat dog bird fish sees likes finds chases near under river house tree".split()
+_WORDS = "the a red blue green old small cat dog bird fish sees likes finds chases near under river house tree"
 TINY_SETTINGS = {
     "tokenizer": {"kind": "bytes"},
     "model": {"layers": 1, "d_model": 16, "d_ff": 32, "heads": 2, "dropout": 0.1},
@@ -38,7 +38,7 @@ class Project:
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         rng = random.Random(0)
-        sentences = [rng.choices(_WORDS, k=rng.randint(1, 6)) for _ in range(260 + validation_examples)]
+        sentences = [rng.choices(_WORDS.split(), k=rng.randint(1, 6)) for _ in range(260 + validation_examples)]
         rows = [json.dumps({"text": " ".join(words), "reversed": " ".join(words[::-1])}) for words in sentences]
         (self.folder / "corpus.txt").write_text("".join(" ".join(words) + "\n" for words in sentences[:200]))
         (self.folder / "train.jsonl").write_text("\n".join(rows[200:260]) + "\n")

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import combinations, islice, product
 
 from benchmark.experiment.document import Node
-from benchmark.experiment.layering import build, revived, rivals, stack, together
+from benchmark.experiment.layering import build, build_section, revived, rivals, stack, together
 from benchmark.experiment.schema import Layer, Times, read_layer
 from benchmark.experiment.settings import Settings
 from benchmark.experiment.tasks import Task
@@ -43,6 +43,11 @@ class Arm:
     def settings_for(self, task: Task) -> Settings:
         last = self.task_changes.get(task.name, [])
         return build(stack(self._stack(task.settings), *last)) if task.settings or last else self.settings
+
+    def scored_length(self, task: Task) -> int:
+        """Where scored inputs are cut. An arm that does not fine-tune reads as much as those that do."""
+        own = self.settings_for(task).finetune
+        return (own or build_section(self._stack(task.settings), "finetune")).input_length
 
     def changed(self, layer: Layer, task: Task | None = None) -> "Arm":
         if task is None:

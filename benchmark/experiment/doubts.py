@@ -8,13 +8,16 @@ from benchmark.experiment.planning import Run
 from benchmark.experiment.step import Step
 from benchmark.experiment.unheeded import some_of
 from benchmark.metrics import PER_TOKEN
+from lightning_modules.objectives.spans import SpanCorruption, span_counts
 
 _MOST_TWINS = 5
+_SPAN_TOLERANCE = 0.25
 
 
 def doubts(runs: Sequence[Run]) -> list[str]:
     of_one_seed = [run for run in runs if run.seed == runs[0].seed]
-    return list(dict.fromkeys([*_twins(of_one_seed), *_leaks(of_one_seed), *_unlike_tokens(of_one_seed)]))
+    checks = (_twins, _leaks, _unlike_tokens, _unlike_examples, _cramped_spans)
+    return list(dict.fromkeys(doubt for check in checks for doubt in check(of_one_seed)))
 
 
 def print_doubts(runs: Sequence[Run]) -> None:
@@ -27,7 +30,7 @@ def _twins(runs: list[Run]) -> Iterator[str]:
     for run in runs:
         names[run.fingerprint].append(run.arm.name)
     for twins in [group for group in names.values() if len(group) > 1][:_MOST_TWINS]:
-        yield f"these arms differ in nothing that changes a result, so they share their runs: {some_of(twins)}."
+        yield f"These arms differ in nothing that changes a result, so they share their runs: {some_of(twins)}."
 
 
 def _leaks(runs: list[Run]) -> Iterator[str]:
@@ -55,3 +58,43 @@ def _unlike_tokens(runs: list[Run]) -> Iterator[str]:
                     f"{task.metrics[0]} counts by token, and the arms have different tokenizers. "
                     "Put bits_per_byte first in metrics."
                 )
+
+
+def _unlike_examples(runs: list[Run]) -> Iterator[str]:
+    """Other input templates or label words are fair things to compare. Other rows or answers are another test."""
+    firsts: dict[str, tuple[str, list[object]]] = {}
+    others = defaultdict(list)
+    for run in runs:
+        for task in run.scores:
+            predictions = run.predictions(task)
+            source = predictions.inputs["examples"].recipe.spec["source"]
+            scored = [
+                *map(source.get, ("contents", "packaged", "target")),
+                predictions.recipe.spec["evaluate"].get("limit"),
+            ]
+            first, expected = firsts.setdefault(task.name, (run.arm.name, scored))
+            if scored != expected:
+                others[task.name, first].append(run.arm.name)
+    for (name, first), arms in others.items():
+        yield (
+            f"In {name}, these arms are scored on another file, target or evaluate.limit than {first}, "
+            f"so their scores may not be comparable: {some_of(arms)}."
+        )
+
+
+def _cramped_spans(runs: list[Run]) -> Iterator[str]:
+    """Whole numbers of spans and tokens must fit in an input, so a short one cannot follow the settings."""
+    asked: dict[tuple[int, int, int], tuple[float, float]] = {}
+    cramped = []
+    for run in runs:
+        if (stage := run.arm.settings.pretrain) and isinstance(objective := stage.objective.build(), SpanCorruption):
+            length, wanted = objective.raw_length(stage.input_length), (objective.rate, objective.mean_span)
+            noise, spans = span_counts(length, *wanted)
+            is_off = abs(noise / spans / objective.mean_span - 1) > _SPAN_TOLERANCE
+            if asked.setdefault((length, noise, spans), wanted) != wanted or is_off or spans == 1:
+                cramped.append(run.arm.name)
+    if cramped:
+        yield (
+            "pretrain.input_length is too short for these arms, which get one span, spans far from their mean_span, "
+            f"or the spans of another arm: {some_of(cramped)}."
+        )

@@ -72,7 +72,7 @@ class Planner:
                     Step(recipe, seed, tokenizer=tokenizer, examples=train, start=start)
                     for seed, start in zip(seeds, starts, strict=True)
                 ]
-            predicting = self._predicting(f"{name}: predict {task.name}", own)
+            predicting = self._predicting(f"{name}: predict {task.name}", own, arm.scored_length(task))
             scoring = Recipe("score", f"{name}: score {task.name}", {"metrics": task.metrics, "labels": task.labels})
             for run, model in zip(runs, models, strict=True):
                 predictions = Step(predicting, run.seed, tokenizer=tokenizer, examples=examples, model=model)
@@ -118,9 +118,8 @@ class Planner:
         }
         return Recipe("train", label, spec, context, needs, (budget.steps or _GUESSED_EXAMPLES) * stage.batch_size)
 
-    def _predicting(self, label: str, settings: Settings) -> Recipe:
+    def _predicting(self, label: str, settings: Settings, input_length: int) -> Recipe:
         evaluate = settings.evaluate
-        input_length = (settings.finetune or settings.pretrain or Finetuning()).input_length
         spec = {
             "model": _model(settings.model),
             "precision": self.precision(settings),

@@ -8,7 +8,13 @@ from benchmark.experiment.schema import STAGES, Layer, Times
 from benchmark.experiment.settings import Settings
 
 _MOST_NAMES = 5
-_READ_BY_THE_TOKENIZER = ("pretrain.corpus.path", "pretrain.corpus.text", "pretrain.corpus.encoding")
+# By the tokenizer, and by prediction.
+_READ_WITHOUT_THEIR_STAGE = (
+    "pretrain.corpus.path",
+    "pretrain.corpus.text",
+    "pretrain.corpus.encoding",
+    "finetune.input_length",
+)
 
 
 def beaten(flags: Sequence[Layer], arms: Sequence[Arm], searched: Collection[str]) -> Iterator[str]:
@@ -62,7 +68,7 @@ def _keeps(arm: Arm, before: Layer, key: str) -> bool:
 
 def _why_unused(key: str, settings: Settings) -> str | None:
     section, dot, _ = key.partition(".")
-    if section in STAGES and dot and getattr(settings, section) is None and key not in _READ_BY_THE_TOKENIZER:
+    if section in STAGES and dot and getattr(settings, section) is None and key not in _READ_WITHOUT_THEIR_STAGE:
         return f"{section} is null"
     if section == "tokenizer" and key != "tokenizer.kind" and settings.tokenizer.kind == "bytes":
         return "the bytes tokenizer is not trained"

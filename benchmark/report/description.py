@@ -23,6 +23,8 @@ class Choice:
     setting: str
     value: str
     edge: str | None
+    is_tied: bool = False
+    """Another value scored the same."""
 
 
 @dataclass(frozen=True)
@@ -35,3 +37,4 @@ class Description:
     notes: Sequence[str] = ()
     problems: Sequence[Problem] = ()
     choices: Sequence[Choice] = ()
+    warnings: Sequence[str] = ()

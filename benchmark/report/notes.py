@@ -16,8 +16,14 @@ def warnings(scores: Scores, comparisons: Sequence[Comparison], description: Des
     yield from _broken_runs(scores, description.problems)
     yield from _missing_results(scores)
     yield from _untested(comparisons)
+    yield from description.warnings
     for choice in description.choices:
-        if choice.edge:
+        if choice.is_tied:
+            yield (
+                f"Tuning could not tell values of {choice.setting} apart for {_tuned(choice)}: several had the best "
+                f"score, and the first, {choice.value}, was used. Give it more data or a finer first metric."
+            )
+        elif choice.edge:
             yield (
                 f"Tuning chose {choice.setting} = {choice.value} for {_tuned(choice)}, at the {choice.edge} edge "
                 "of its range. A better value may lie beyond it: widen the range."
@@ -28,7 +34,8 @@ def explanations(scores: Scores, comparisons: Sequence[Comparison], description:
     if scores.most_seeds == 1:
         yield "Scores come from one seed, so they have no standard deviation. ★ marks the baseline."
     else:
-        yield f"Scores are the mean ± standard deviation over {scores.most_seeds} seeds. ★ marks the baseline."
+        seeds = "the finished seeds" if scores.partial else f"{scores.most_seeds} seeds"
+        yield f"Scores are the mean ± standard deviation over {seeds}. ★ marks the baseline."
     if tested := sum(comparison.p is not None for comparison in comparisons):
         yield (
             "A difference is the arm minus the baseline, with its 95% Welch t interval. It covers the variation "

@@ -38,12 +38,16 @@ def print_table(table: Table, console: Console) -> None:
 
 def _task_block(table: Table, index: int, width: int) -> Iterator[Text]:
     heading = table.headings[index]
-    yield Text.assemble((one_line(heading.task), "bold"), f": {one_line(heading.metric)}, {heading.direction}")
+    title = Text.assemble((one_line(heading.task), "bold"), f": {one_line(heading.metric)}, {heading.direction}")
     grid = [_HEADER]
     for row in table.rows:
         cell = row.cells[index]
         grid.append((one_line(row.label), cell.score or cell.remark, cell.delta, cell.interval, cell.verdict))
     remarks = ["", *(row.cells[index].remark if row.cells[index].score else "" for row in table.rows)]
+    if remarks[-1] and len(set(remarks[1:])) == 1:  # true of every arm, so said once
+        title.append(f" {remarks[-1]}", style="yellow")
+        remarks = [""] * len(remarks)
+    yield title
     name_width, *number_widths, verdict_width = (max(map(cell_len, texts)) for texts in zip(*grid, strict=True))
     name_width = max(0, min(name_width, width - sum(number_widths) - verdict_width - 4 * len(_GAP)))
     for position, ((name, *numbers, verdict), remark) in enumerate(zip(grid, remarks, strict=True)):

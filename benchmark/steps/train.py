@@ -28,6 +28,7 @@ from lightning_modules.vocabulary import Vocabulary
 
 # A model that guesses evenly has a loss of ln(vocabulary). One that ends this many times above it has blown up.
 DIVERGED_LOSS_FACTOR = 2
+BATCH_NOISE_FACTOR = 1.25
 
 
 def train(job: Job) -> dict[str, Any]:
@@ -139,7 +140,7 @@ def _divergence(module: Seq2SeqModule, supervisor: Supervisor, vocabulary: Vocab
     if not math.isfinite(loss) or not all(parameter.isfinite().all() for parameter in module.parameters()):
         return f"the loss or the weights were not finite by step {supervisor.step}"
     # T5's initialisation starts a wide model with tied embeddings above the limit. The curve survives a resume.
-    if loss > max(DIVERGED_LOSS_FACTOR * guessing, supervisor.curve[0]["loss"]):
+    if loss > max(DIVERGED_LOSS_FACTOR * guessing, BATCH_NOISE_FACTOR * supervisor.curve[0]["loss"]):
         return f"the loss ended at {loss:.3g}, where guessing gives {guessing:.3g}"
     return None
 

@@ -24,7 +24,7 @@ def publish_files(paths: Sequence[Path], baseline: str | None, reports: Path, co
 
 
 def _publish(results: DataFrame, description: Description, folder: Path, console: Console) -> Path:
+    write_report(results, description, folder)  # first, since printing ends the program when its pipe is closed
     print_report(results, description, console)
-    write_report(results, description, folder)
     console.out(f"Report: {folder / 'report.html'}", highlight=False)
     return folder

@@ -44,6 +44,10 @@ class Search:
     def best(self) -> Trial:
         return max(self.trials, key=lambda trial: trial.value)
 
+    def is_tied(self, key: str) -> bool:
+        best = self.best
+        return any(trial.value == best.value and trial.point[key] != best.point[key] for trial in self.trials)
+
 
 def merit(scores: dict[Task, Outcome]) -> float:
     """The mean of the tasks' first metrics, with the sign that makes more better."""

@@ -27,7 +27,7 @@ def check_submissions(steps: Iterable[Step], workspace: Workspace, devices: int 
     if re.search(r"[%\\]", root := str(workspace.root)) or not root.isprintable():
         raise InputError(f"--workspace: Slurm cannot use a path with %, \\ or a line break, such as {root}. Move it.")
     if not find_spec("submitit"):
-        raise InputError("--launcher slurm needs submitit. Install it with: pip install 'ablation-bench[slurm]'")
+        raise InputError("--launcher slurm needs submitit. Install it with: pip install submitit")
     if missing := [program for program in _PROGRAMS if not shutil.which(program)]:
         raise InputError(
             f"--launcher slurm: there is no {missing[0]} on the PATH. Run this on the cluster's login node, or leave "

@@ -164,7 +164,7 @@ def test_a_path_that_slurm_would_rewrite_is_refused(project):
 
 def test_without_submitit_the_extra_is_named(project, monkeypatch):
     monkeypatch.setitem(sys.modules, "submitit", None)
-    with pytest.raises(InputError, match=re.escape("pip install 'ablation-bench[slurm]'")):
+    with pytest.raises(InputError, match=re.escape("pip install submitit")):
         check_submissions([], Workspace(project.folder), None)
 
 

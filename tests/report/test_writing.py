@@ -186,3 +186,10 @@ def test_the_report_loads_no_slow_library():
         "import sys, benchmark.report.writing; print(sorted({'torch', 'scipy.stats', 'datasets'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "[]\n"
+
+
+def test_a_count_that_holds_for_every_arm_is_printed_once(results):
+    frame = results(task={"base": [70, "pending"], "arm": [73, "pending"]})
+    text = printed(frame, Description("Title", "base"))
+    assert text.count("(1 of 2 seeds)") == 1
+    assert "over 2 seeds" not in text
