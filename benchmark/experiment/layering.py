@@ -39,6 +39,12 @@ def rivals(key: str) -> list[str]:
     return [f"{section}.{unit}" for unit in _UNITS] if section.endswith(".budget") else [key]
 
 
+def overruled(below: Layer, key: str, value: Any) -> list[str]:
+    """The earlier keys that an assignment removes, replaces, or takes precedence over."""
+    shadowed = ["model.layers"] if key in _DEPTHS else []
+    return [old for old in (*_outdated(below, key, value), *shadowed) if old in below]
+
+
 def revived(below: Layer, arm: list[Layer]) -> Layer:
     """An arm that sets something in a stage wants that stage, even if the shared settings turned it off."""
     wanted = {key.partition(".")[0] for layer in arm for key in layer if "." in key}

@@ -8,6 +8,7 @@ from typing import Any
 from benchmark.experiment import scalars
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.document import Node
+from benchmark.experiment.layering import overruled, stack
 from benchmark.experiment.schema import KEYS, Assignment, Layer, known_key, leaf_key, read_layer, scalar
 
 FIRST_SEED = 100
@@ -96,15 +97,32 @@ class Tuning:
         return read_layer(replace(self.budget, value={f"{stage}.budget": self.budget}), "budget")
 
     def check(self, arm: Arm) -> None:
-        for key, values in {**self.arm_space(arm), **self.task_space(arm)}.items():
-            for layer in arm.changes:
-                if key in layer:
-                    raise layer[key].node.error(f'"{key}" is also searched by tune. Remove it from one of the two.')
+        space = {**self.arm_space(arm), **self.task_space(arm)}
+        self._check_nothing_erased(arm, space)
+        for key, values in space.items():
             for value in values.extremes():
                 _ = arm.changed(self.layer({key: value})).settings
         for stage in ("pretrain", "finetune"):
             if getattr(arm.settings, stage):
                 _ = arm.changed(self.shortened(stage)).settings
+
+    def _check_nothing_erased(self, arm: Arm, space: Space) -> None:
+        """Otherwise a row would bear the name of a setting that it did not run with."""
+        of_tasks = [task.settings for task in arm.tasks if task.settings]
+        lists_tasks = any("tasks" in layer for layer in arm.changes)
+        # By node, since `times` on a budget or on the layers assigns keys other than its own.
+        own = {id(node) for layer in arm.changes + of_tasks * lists_tasks for _, node in layer.values()}
+        for below in (arm.stacked, *(stack(arm.shared, layer, *arm.overrides, *arm.changes) for layer in of_tasks)):
+            for key, values in space.items():
+                for lost in (old for value in values.extremes() for old in overruled(below, key, value)):
+                    if id(node := below[lost].node) not in own:
+                        continue
+                    if lost == key:
+                        raise node.error(f'"{key}" is also searched by tune. Remove it from one of the two.')
+                    raise node.error(
+                        f'"{lost}" would be overruled by "{key}", which tune searches at {self.nodes[key].place}. '
+                        "Remove one of the two."
+                    )
 
 
 def read_tuning(node: Node, table_seeds: list[int]) -> Tuning:
