@@ -1,11 +1,12 @@
 """A sweep's state, in the form that the MLflow mirror takes."""
 
+from functools import lru_cache
 from pathlib import Path
 from statistics import fmean
 
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.listing import flat_settings
-from benchmark.experiment.planning import Run
+from benchmark.experiment.planning import Planner, Run
 from benchmark.sweep.outcome import worst
 from benchmark.sweep.sweep import ArmPlan, Sweep
 from benchmark.tracking.snapshot import ArmSnapshot, RunSnapshot
@@ -20,6 +21,7 @@ def run_snapshot(sweep: Sweep, run: Run, running: bool) -> RunSnapshot:
         experiment=sweep.experiment.label,
         arm=run.arm.name,
         seed=run.seed,
+        design=_design(sweep, sweep.plans[run.arm.name]),
         fingerprint=run.fingerprint + "-untuned" * (not trained),
         status="running" if running else _status(overall.status),
         settings=_settings(sweep, run.arm),
@@ -44,8 +46,25 @@ def arm_snapshot(sweep: Sweep, plan: ArmPlan, report: Path | None) -> ArmSnapsho
         if all(outcomes[task].status == "ok" for outcomes in by_seed)
         for metric in task.metrics
     }
-    status = _status(worst(found for outcomes in by_seed for found in outcomes.values()).status)
-    return ArmSnapshot(sweep.experiment.label, plan.arm.name, _settings(sweep, plan.arm), means, status, report)
+    return ArmSnapshot(
+        experiment=sweep.experiment.label,
+        arm=plan.arm.name,
+        seeds=[run.seed for run in plan.runs],
+        design=_design(sweep, plan),
+        settings=_settings(sweep, plan.arm),
+        means=means,
+        status=_status(worst(found for outcomes in by_seed for found in outcomes.values()).status),
+        report=report,
+    )
+
+
+def _design(sweep: Sweep, plan: ArmPlan) -> str:
+    return _fingerprint_at_seed_zero(sweep.planner, plan.arm) + "-untuned" * (not plan.is_final)
+
+
+@lru_cache(maxsize=1024)
+def _fingerprint_at_seed_zero(planner: Planner, arm: Arm) -> str:
+    return planner.runs(arm, [0], arm.tasks)[0].fingerprint
 
 
 def _status(status: str) -> str:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
 
-from benchmark.tracking.entry import PARENT_TAG, Cell, mlflow_status
+from benchmark.tracking.entry import ENDED, PARENT_TAG, Cell, Entry, mlflow_status
 
 TAGS_OF_ACTIVE_RUNS = """
     SELECT run_uuid, runs.status, tags.key, tags.value
@@ -18,6 +18,26 @@ LATEST_EXPERIMENT = """
 """
 MOVED_EXPERIMENTS = "artifact_location LIKE '%/mlflow-artifacts' AND artifact_location != :root"
 RUN_FOLDER = "'/' || run_uuid || '/artifacts'"
+
+
+class SettledRuns:
+    """The tags of an experiment's runs, which say whether an entry would change anything."""
+
+    def __init__(self, tags_by_cell: dict[Cell, dict[str, str]]) -> None:
+        self._tags = tags_by_cell
+        self._ended_seeds: dict[str, set[str]] = defaultdict(set)
+        for (arm, seed), tags in tags_by_cell.items():
+            if seed is not None and tags.get("status") in ENDED:
+                self._ended_seeds[arm].add(seed)
+
+    def holds(self, entry: Entry) -> bool:
+        tags = self._tags.get(entry.cell, {})
+        if tags.get("digest") == entry.digest:
+            return entry.report_digest in ("", tags.get("report"))
+        # A parent loses its digest when a seed changes, so one that has a digest covers all the seeds that have ended.
+        is_current = entry.cell.seed is None and bool(tags.get("digest")) and tags.get("setup") == entry.setup
+        lacks_report = bool(entry.report) and not tags.get("report")
+        return is_current and entry.seeds < self._ended_seeds[entry.cell.arm] and not lacks_report
 
 
 class Database:
@@ -57,10 +77,10 @@ class Database:
         with self._connect() as connection:
             return next((found for (found,) in connection.execute(LATEST_EXPERIMENT)), None)
 
-    def settled_digests(self, experiment: str, workspace_id: str) -> dict[str, str]:
-        """Each run's digest, with that of its report. Empty if anything in the experiment needs repair."""
+    def settled_runs(self, experiment: str, workspace_id: str) -> SettledRuns:
+        """Empty if anything in the experiment needs repair."""
         if not self.path.exists():
-            return {}
+            return SettledRuns({})
         self.relocate()
         tags_by_run: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
         with self._connect() as connection:
@@ -74,11 +94,10 @@ class Database:
             repeated = run_ids[cell] != run_id
             orphaned = cell.seed is not None and tags.get(PARENT_TAG) != run_ids.get(cell.parent)
             if unfinished or repeated or orphaned:
-                return {}
-        return {
-            tags.get("digest", ""): tags["report"] if "report" in tags and (self.artifacts / run_id).exists() else ""
-            for (run_id, _), tags in ours.items()
-        }
+                return SettledRuns({})
+            if "report" in tags and not (self.artifacts / run_id).exists():
+                del tags["report"]
+        return SettledRuns({Cell.from_tags(tags): tags for tags in ours.values()})
 
     def _connect(self) -> closing[sqlite3.Connection]:
         return closing(sqlite3.connect(f"{self.path.as_uri()}?mode=rw", uri=True, timeout=20))

@@ -4,10 +4,11 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ PARENT_TAG = "mlflow.parentRunId"
 REPORT_FILES = ("report.html", "table.md", "table.tex", "results.csv", "comparisons.csv")
 LONGEST_NAME = 110  # two names and a prefix fit MLflow's 250 characters
 LONGEST_VALUE = 6000
+ENDED = ("failed", "diverged", "ok")  # the worst first
 
 
 class ReportNotUploaded(Exception):
@@ -55,6 +57,8 @@ class Entry:
 
     cell: Cell
     status: str
+    setup: str  # a hash of settings and data, which all the runs of an arm share
+    seeds: frozenset[str]  # those that a parent's status and means cover
     fingerprint: str
     cause: str
     params: dict[str, str]
@@ -65,16 +69,19 @@ class Entry:
 
     @classmethod
     def read(cls, snapshot: Snapshot) -> "Entry":
+        seeds: Sequence[int] = ()
         if isinstance(snapshot, RunSnapshot):
             fingerprint, cause, scores, report = snapshot.fingerprint, snapshot.cause or "", snapshot.scores, []
             progress = {stage: read_first(paths) for stage, paths in snapshot.curves.items()}
         else:
-            fingerprint, cause, scores, progress = "", "", snapshot.means, {}
+            fingerprint, cause, scores, progress, seeds = "", "", snapshot.means, {}, snapshot.seeds
             candidates = [snapshot.report / name for name in REPORT_FILES] if snapshot.report else []
             report = [path for path in candidates if path.is_file()]
         return cls(
             cell=Cell.from_snapshot(snapshot),
             status=snapshot.status,
+            setup=hash_of(json.dumps([snapshot.design, sorted(snapshot.settings.items())]).encode()),
+            seeds=frozenset(map(str, seeds)),
             fingerprint=fingerprint,
             cause=cause[:LONGEST_VALUE],
             params={safe_name(key): value[:LONGEST_VALUE] for key, value in snapshot.settings.items()},
@@ -90,7 +97,7 @@ class Entry:
     @cached_property
     def digest(self) -> str:
         """Covers all but the report, which is uploaded apart."""
-        facts = [self.cell, self.status, self.fingerprint, self.cause, self.params, self.scores]
+        facts = [self.cell, self.status, self.setup, sorted(self.seeds), self.fingerprint, self.cause, self.scores]
         curves = {stage: hash_of(content) for stage, content in self.progress.items()}
         return hash_of(json.dumps([facts, curves], sort_keys=True).encode())
 
@@ -108,6 +115,13 @@ class Entry:
 
 def mlflow_status(status: str) -> str:
     return {"running": "RUNNING", "ok": "FINISHED", "diverged": "FAILED", "failed": "FAILED"}.get(status, "KILLED")
+
+
+def as_ranges(seeds: Iterable[str]) -> str:
+    """Such as "0-2,7"."""
+    neighbours = groupby(enumerate(sorted(map(int, seeds))), key=lambda pair: pair[1] - pair[0])
+    ranges = ([seed for _, seed in pairs] for _, pairs in neighbours)
+    return ",".join(f"{each[0]}-{each[-1]}" if len(each) > 1 else str(each[0]) for each in ranges)
 
 
 def safe_name(name: str) -> str:

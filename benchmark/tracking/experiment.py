@@ -6,13 +6,23 @@ after the last step that MLflow holds, and the digest is written after everythin
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import fmean
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
-from benchmark.tracking.entry import PARENT_TAG, Cell, Entry, ReportNotUploaded, mlflow_status
+from benchmark.tracking.entry import (
+    ENDED,
+    LONGEST_VALUE,
+    PARENT_TAG,
+    Cell,
+    Entry,
+    ReportNotUploaded,
+    as_ranges,
+    mlflow_status,
+)
 
 # Some versions of the UI choose their view by this tag; others go by the address (see ui.runs_page).
 MODEL_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
@@ -70,26 +80,35 @@ class MirroredExperiment:
                 client.delete_run(run.id)
             else:
                 self._arms[arm][seed] = run
-        for arm in self._arms:
-            self._adopt_seeds(arm)
+        for arm, runs in self._arms.items():
+            newest = next(iter(runs.values()))
+            self._keep_only(arm, newest.tags.get("setup", ""))
 
     def write(self, entry: Entry) -> None:
         cell, runs = entry.cell, self._arms[entry.cell.arm]
+        if None not in runs or runs[None].tags.get("setup") != entry.setup:
+            self._keep_only(cell.arm, entry.setup)
+        own_seeds = entry.seeds
+        if cell.seed is None:
+            entry = self._with_earlier_seeds(entry)
         if cell.seed in runs and runs[cell.seed].contradicts(entry):
             if runs[None].scores:  # the means include the run that is going
                 self._delete(cell.parent)
             self._delete(cell)
         if None not in runs:
-            self._adopt_seeds(cell.arm)
+            self._adopt_seeds(cell.arm, entry.setup)
         parent = runs[None]
-        run = runs.get(cell.seed) or self._create(cell, {PARENT_TAG: parent.id, "fingerprint": entry.fingerprint})
+        tags = {PARENT_TAG: parent.id, "setup": entry.setup, "fingerprint": entry.fingerprint}
+        run = runs.get(cell.seed) or self._create(cell, tags)
         if run.tags.get("digest") != entry.digest:
+            if run is not parent and parent.tags.get("digest"):
+                self._log(parent, tags={"digest": ""})
             if entry.status == "running":
                 self._set_status(parent, "running")
             self._log_entry(run, entry)
         self._set_status(run, entry.status)
         if entry.report:
-            self._upload_report(run, entry)
+            self._upload_report(run, entry, overwrite=entry.seeds == own_seeds)
 
     def stop_running(self) -> None:
         for runs in self._arms.values():
@@ -127,20 +146,45 @@ class MirroredExperiment:
         if run := self._arms[cell.arm].pop(cell.seed, None):
             self._client.delete_run(run.id)
 
-    def _adopt_seeds(self, arm: str) -> None:
+    def _keep_only(self, arm: str, setup: str) -> None:
+        """Delete the arm's runs that had other settings or data. The parent goes last: it marks the job as undone."""
+        runs = self._arms[arm]
+        for seed in sorted(runs, key=lambda seed: seed is None):
+            if runs[seed].tags.get("setup", "") != setup:
+                self._delete(Cell(arm, seed))
+        self._adopt_seeds(arm, setup)
+
+    def _with_earlier_seeds(self, entry: Entry) -> Entry:
+        """A parent also covers the seeds that ended in other sweeps."""
+        runs = self._arms[entry.cell.arm]
+        ended = {seed for seed, run in runs.items() if seed is not None and run.tags.get("status") in ENDED}
+        if ended <= entry.seeds:
+            return entry
+        seeds = entry.seeds | ended
+        scores = [runs[seed].scores if seed in runs else {} for seed in seeds]
+        means = {
+            key: fmean(each[key] for each in scores) for key in entry.scores if all(key in each for each in scores)
+        }
+        statuses = {entry.status, *(runs[seed].tags["status"] for seed in ended)}
+        status = next((bad for bad in ENDED if bad in statuses - {"ok"}), entry.status)
+        return replace(entry, seeds=seeds, scores=means, status=status)
+
+    def _adopt_seeds(self, arm: str, setup: str) -> None:
         """Put the arm's seeds under its parent run, which is made if need be."""
-        parent = self._arms[arm].get(None) or self._create(Cell(arm, None), {})
+        parent = self._arms[arm].get(None) or self._create(Cell(arm, None), {"setup": setup})
         for run in self._arms[arm].values():
             if run is not parent:
                 self._log(run, tags={PARENT_TAG: parent.id})
 
-    def _upload_report(self, run: StoredRun, entry: Entry) -> None:
+    def _upload_report(self, run: StoredRun, entry: Entry, overwrite: bool) -> None:
         try:
             artifacts = get_artifact_repository(run.artifact_uri, tracking_uri=self._client.tracking_uri)
-            if run.tags.get("report") != entry.report_digest or not artifacts.list_artifacts():
-                self._log(run, tags={"report": ""})
-                for path in entry.report:
-                    artifacts.log_artifact(str(path))
+            held = run.tags.get("report")
+            if held and (held == entry.report_digest or not overwrite) and artifacts.list_artifacts():
+                return
+            self._log(run, tags={"report": ""})
+            for path in entry.report:
+                artifacts.log_artifact(str(path))
         except Exception as error:
             raise ReportNotUploaded(f"the report was not uploaded: {error}") from error
         self._log(run, tags={"report": entry.report_digest})
@@ -156,6 +200,8 @@ class MirroredExperiment:
                 metrics.append(Metric(key, value, run.start_time + round(seconds * 1000), step))
                 run.last_steps[key] = step
         tags = {"status": entry.status, "digest": entry.digest}
+        if entry.seeds:
+            tags["seeds"] = as_ranges(entry.seeds)[:LONGEST_VALUE]
         if entry.cause or "cause" in run.tags:
             tags["cause"] = entry.cause
         if len(metrics) > MOST_METRICS or len(params) > MOST_PARAMS:

@@ -12,6 +12,7 @@ class RunSnapshot:
     experiment: str
     arm: str
     seed: int
+    design: str  # a hash of the arm's steps that is the same for every seed; a new one replaces all the arm's runs
     fingerprint: str  # a hash of the run's steps; a new one replaces the MLflow run
     status: str  # running, ok, diverged, failed or stopped
     settings: Mapping[str, str]  # flat dotted keys
@@ -26,8 +27,10 @@ class ArmSnapshot:
 
     experiment: str
     arm: str
+    seeds: Sequence[int]  # those of this sweep; MLflow may hold more
+    design: str
     settings: Mapping[str, str]
-    means: Mapping[tuple[str, str], float]  # by (task, metric)
+    means: Mapping[tuple[str, str], float]  # over those seeds, by (task, metric)
     status: str
     report: Path | None  # a folder, whose report files become artifacts
 

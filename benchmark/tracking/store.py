@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from benchmark.tracking.database import Database
+from benchmark.tracking.database import Database, SettledRuns
 from benchmark.tracking.entry import Entry
 from benchmark.tracking.environment import is_server
 
@@ -20,15 +20,14 @@ class Store:
         self._uri = uri
         self._database = Database(workspace)
         self._client: MlflowClient | None = None
-        self._settled: dict[str, dict[str, str]] = {}
+        self._settled: dict[str, SettledRuns] = {}
         self._experiments: dict[str, MirroredExperiment] = {}
 
     def write(self, experiment: str, entry: Entry) -> None:
         if self._uri is None and experiment not in self._experiments:
             if experiment not in self._settled:
-                self._settled[experiment] = self._database.settled_digests(experiment, self._workspace_id())
-            settled = self._settled[experiment]
-            if entry.digest in settled and entry.report_digest in ("", settled[entry.digest]):
+                self._settled[experiment] = self._database.settled_runs(experiment, self._workspace_id())
+            if self._settled[experiment].holds(entry):
                 return
         self._open(experiment).write(entry)
 

@@ -7,6 +7,11 @@ from pathlib import Path
 import psutil
 import pytest
 
+from benchmark.experiment.loading import Options, load_experiment
+from benchmark.sweep.placement import Launch
+from benchmark.sweep.snapshots import arm_snapshot, run_snapshot
+from benchmark.sweep.sweep import Sweep
+from benchmark.workspace import Workspace
 from tests.harness import Project
 from tests.sweep import watching
 from tests.tracking_server import TrackingServer
@@ -67,6 +72,37 @@ def test_both_databases_are_rebuilt_from_the_result_files(undisturbed, finished,
     scores = {(row["arm"], int(row["seed"])): row["value"] for row in undisturbed.results() if row["metric"] == "nll"}
     found = [(trial.user_attrs["arm"], trial.params["seed"], trial.value) for trial in watching.trials(finished)]
     assert sorted(found) == sorted((arm, seed, -float(nll)) for (arm, seed), nll in scores.items())
+
+
+def test_a_part_of_a_sweep_keeps_an_arms_mean_and_never_mixes_its_settings(finished):
+    tracked = watching.Tracked(finished)
+    both = tracked.run("scratch").data.metrics
+    finished.command("run", "tiny.yaml", "--seeds", "1,", "--arms", "scratch")
+    assert (tracked.run("scratch").data.tags["seeds"], tracked.run("scratch").data.metrics) == ("0-1", both)
+
+    finished.command("run", "tiny.yaml", "--seeds", 1, "--arms", "scratch", "--set", "evaluate.limit=3")
+    assert tracked.statuses() == sorted(
+        watching.all_finished(["scratch"], [0]) + watching.all_finished(["spans"], SEEDS)
+    )
+    assert tracked.run("scratch").data.tags["seeds"] == "0"
+
+
+def test_the_seeds_of_an_arm_share_a_design_that_follows_its_data(tmp_path):
+    project = Project(tmp_path / "project")
+    project.write(watching.LONG_ENOUGH_TO_INTERRUPT)
+
+    def designs(seeds):
+        experiment = load_experiment(project.folder / "tiny.yaml", Options(seeds=seeds, arms="scratch"))
+        sweep = Sweep(experiment, Workspace(project.folder / "runs"), Launch())
+        of_seeds = {run_snapshot(sweep, run, running=False).design for run in sweep.runs()}
+        return of_seeds | {arm_snapshot(sweep, sweep.plans["scratch"], None).design}, experiment.arms[0].tasks[0]
+
+    first, task = designs("0,1")
+    assert len(first) == 1
+    assert designs("7,")[0] == first
+    (train,) = task.splits["train"].paths
+    train.write_text("".join(train.read_text().splitlines(keepends=True)[:-1]))
+    assert designs("7,")[0].isdisjoint(first)
 
 
 def test_a_workspace_in_another_place_reports_the_same(undisturbed, finished):

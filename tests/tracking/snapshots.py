@@ -14,12 +14,12 @@ EXPERIMENT = "objectives/demo"
 
 
 def seed_run(**changes):
-    run = RunSnapshot(EXPERIMENT, "lm", 0, "f1", "ok", {"model.layers": "2"}, {}, {("sst2", "accuracy"): 71.5})
+    run = RunSnapshot(EXPERIMENT, "lm", 0, "d1", "f1", "ok", {"model.layers": "2"}, {}, {("sst2", "accuracy"): 71.5})
     return replace(run, **changes)
 
 
 def arm_run(**changes):
-    arm = ArmSnapshot(EXPERIMENT, "lm", {"model.layers": "2"}, {("sst2", "accuracy"): 72.0}, "ok", None)
+    arm = ArmSnapshot(EXPERIMENT, "lm", [0], "d1", {"model.layers": "2"}, {("sst2", "accuracy"): 72.0}, "ok", None)
     return replace(arm, **changes)
 
 

@@ -3,6 +3,7 @@ import math
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from benchmark.tracking.mirror import Mirror
 from benchmark.tracking.store import Store
 from tests.tracking.snapshots import EXPERIMENT, View, arm_run, progress, publish, seed_run, wait_for
 
+ACCURACY = ("sst2", "accuracy")
 FINISHED = [("lm", "FINISHED"), ("lm seed 0", "FINISHED")]
 KILLED = [("lm", "KILLED"), ("lm seed 0", "KILLED")]
 RUNNING = [("lm", "RUNNING"), ("lm seed 0", "RUNNING")]
@@ -28,7 +30,7 @@ def in_new_process(code, cwd):
 def test_seeds_nest_under_their_arm_with_settings_curves_scores_and_report(workspace, report, tmp_path):
     (tmp_path / "progress").write_text(progress([1, 2]))
     curves = {"pretrain": [tmp_path / "absent", tmp_path / "progress"], "finetune/sst2": [tmp_path / "absent"]}
-    publish(workspace, seed_run(curves=curves), seed_run(seed=1), arm_run(report=report))
+    publish(workspace, seed_run(curves=curves), seed_run(seed=1), arm_run(seeds=[0, 1], report=report))
 
     view = View(workspace)
     assert view.statuses() == [*FINISHED, ("lm seed 1", "FINISHED")]
@@ -115,6 +117,60 @@ def test_an_arm_never_keeps_an_old_mean(workspace, means, shown):
     view = View(workspace)
     assert view.run("lm").data.metrics == shown
     assert view.run().data.tags["mlflow.parentRunId"] == view.run("lm").info.run_id
+
+
+def sweep(scores, report=None, **changes):
+    """The snapshots of a sweep whose seeds had these scores."""
+    runs = [seed_run(seed=seed, scores={ACCURACY: score}, **changes) for seed, score in scores.items()]
+    means = {ACCURACY: sum(scores.values()) / len(scores)}
+    return [*runs, arm_run(seeds=list(scores), means=means, report=report, **changes)]
+
+
+def summary(view):
+    parent = view.run("lm")
+    return parent.info.status, parent.data.tags["seeds"], parent.data.metrics.get("score/sst2/accuracy")
+
+
+@pytest.mark.parametrize("seed", [0, 7])
+@pytest.mark.parametrize("change", [{"design": "other data"}, {"settings": {"model.layers": "4"}}])
+def test_other_settings_or_data_remove_the_seeds_that_were_not_run_again(workspace, change, seed):
+    view = View(workspace)
+    publish(workspace, *sweep({0: 70, 1: 80}), *sweep({1: 50}, arm="bert"))
+    for _ in ("as written", "and when restoring the experiment has brought the old runs back"):
+        publish(workspace, *sweep({seed: 60}, **change))
+        assert [name for name, _ in view.statuses()] == ["bert", "bert seed 1", "lm", f"lm seed {seed}"]
+        assert summary(view) == ("FINISHED", str(seed), 60)
+        view.client.delete_experiment(view.experiment.experiment_id)
+
+
+@pytest.mark.parametrize("beside", [[], [arm_run(arm="bert")]], ids=["alone", "beside a change"])
+def test_fewer_seeds_leave_the_mean_and_the_report_of_all(workspace, report, tmp_path, beside):
+    view = View(workspace)
+    publish(workspace, *sweep({0: 70, 1: 80}, report))
+    before = view.run("lm").to_dictionary()
+    (report / "table.md").write_text("of one seed")
+    publish(workspace, *beside, *sweep({0: 70}, report))
+    assert summary(view) == ("FINISHED", "0-1", 75)
+    assert view.run("lm").to_dictionary() == before
+    assert view.artifacts(tmp_path) == FIRST_REPORT
+
+
+def test_further_seeds_join_the_mean(workspace):
+    publish(workspace, *sweep({0: 70, 1: 80}), seed_run(seed=2, status="stopped", scores={}))
+    publish(workspace, *sweep({10: 90}))
+    assert summary(View(workspace)) == ("FINISHED", "0-1,10", 80)
+
+
+def test_a_failed_seed_withholds_the_mean_until_its_own_retry_succeeds(workspace):
+    view = View(workspace)
+    failed = seed_run(seed=1, status="failed", scores={})
+    publish(workspace, sweep({0: 70})[0], failed, arm_run(seeds=[0, 1], means={}, status="failed"))
+    publish(workspace, arm_run(arm="bert"), *sweep({0: 70}))
+    assert summary(view) == ("FAILED", "0-1", None)
+
+    publish(workspace, sweep({1: 80})[0])  # the driver dies before it gets to the parent
+    publish(workspace, *sweep({1: 80}))
+    assert summary(view) == ("FINISHED", "0-1", 75)
 
 
 def test_the_report_is_uploaded_only_when_it_changed_or_was_lost(workspace, report):
@@ -226,8 +282,11 @@ def test_a_driver_killed_before_any_one_commit_is_caught_up_with(new_workspace, 
     from sqlalchemy import Engine, event
 
     (tmp_path / "progress").write_text(progress(range(510)))  # more than one batch
-    old = [seed_run(fingerprint="old"), seed_run(seed=1), arm_run(means={("sst2", "accuracy"): 1.0})]
-    new = [seed_run(curves={"pretrain": [tmp_path / "progress"]}), seed_run(seed=1), arm_run(report=report)]
+    old = [seed_run(fingerprint="old"), seed_run(seed=1), arm_run(seeds=[0, 1], means={ACCURACY: 1.0})]
+    old.append(seed_run(seed=2))
+    old = [replace(snapshot, design="old") for snapshot in old]
+    curves = {"pretrain": [tmp_path / "progress"]}
+    new = [seed_run(curves=curves), seed_run(seed=1), arm_run(seeds=[0, 1], report=report)]
     changes_left = 0
 
     def die_in_turn(connection):
@@ -271,6 +330,12 @@ import benchmark.tracking.ui
 publish(Path("."), seed_run(), seed_run(seed=1, status="stopped"), arm_run(report=Path({str(report)!r})))
 print("mlflow" in sys.modules)
 """
+    assert in_new_process(code, cwd=workspace).stdout == "False\n"
+
+
+def test_a_rerun_of_fewer_seeds_does_not_import_mlflow(workspace):
+    publish(workspace, seed_run(), seed_run(seed=1), arm_run(seeds=[0, 1]))
+    code = 'publish(Path("."), seed_run(), arm_run()); print("mlflow" in sys.modules)'
     assert in_new_process(code, cwd=workspace).stdout == "False\n"
 
 
