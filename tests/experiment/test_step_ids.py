@@ -138,7 +138,8 @@ def test_a_setting_changes_the_steps_that_it_affects_and_no_others(ids, key):
         ({"metrics": ["nll", "chrf", "bleu"]}, SCORE),
         ({"name": "another", "margin": 1, "test": "train.jsonl"}, NOTHING),
     ],
-    ids=str,
+    # A set prints in another order in each process, and parallel workers must agree on the names.
+    ids=lambda value: str(sorted(value) if isinstance(value, set) else value),
 )
 def test_a_tasks_keys_change_the_steps_that_they_affect(ids, change, expected):
     assert changed(ids(), ids({"tasks": [TASK | change]})) == expected
