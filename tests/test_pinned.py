@@ -75,7 +75,7 @@ def test_the_same_ids_give_the_same_results(tmp_path, monkeypatch):
             "mass_style": 6.59919,
             "deshuffling": 6.5956,
             "prefix_lm": 6.61814,
-            "lm": 6.63397,
+            "lm": 6.63376,
             "decoder_only": 6.78692,
             "one_prefix_stack": 6.77957,
             "shared_untied": 6.45724,

@@ -71,8 +71,10 @@ class Attention(nn.Module):
 
     def _mix(self, queries_RHTK: Tensor, seen: KeysValues, bias_RHTS: Tensor, layout: Layout) -> Tensor:
         dropout = self.dropout if self.training else 0.0
-        if queries_RHTK.is_cpu and (bias_RHTS.requires_grad or dropout):
-            # The fused CPU kernel takes neither a learned bias nor dropout, and torch's fallback is slower than this.
+        # The fused CPU kernel takes neither a learned bias nor dropout, and torch's fallback is slower than this.
+        cannot_fuse = queries_RHTK.is_cpu and (bias_RHTS.requires_grad or dropout)
+        # With one key, the queries' gradient is zero. Fused, it is rounding error, which Adafactor and Muon scale up.
+        if cannot_fuse or (self.training and seen.keys_RHSK.shape[2] == 1):
             weights_RHTS = (queries_RHTK @ seen.keys_RHSK.mT).add_(bias_RHTS).softmax(-1)
             mixed_RHTK = F.dropout(weights_RHTS, dropout) @ seen.values_RHSK
         else:

@@ -109,3 +109,13 @@ def test_the_first_loss_is_near_that_of_a_uniform_guess(architecture, layers, d_
     batch = model.collate([Pair(rng.integers(3, 4096, 12), rng.integers(3, 4096, 15)) for _ in range(4)])
     with torch.no_grad():
         assert model.loss(batch)[1].item() / 64 == pytest.approx(math.log(4096), abs=1.5)
+
+
+def test_attention_to_an_empty_input_gives_queries_and_keys_no_gradient(tiny_model, pairs):
+    """The softmax over one key is constant. Adafactor and Muon would scale any rounding error up to a full step."""
+    model = tiny_model()
+    loss, _ = model.loss(model.collate([Pair(pair.inputs[:0], pair.targets) for pair in pairs]))
+    loss.backward()
+    for attention in model.decoder.cross_attention:
+        assert attention.query.weight.grad.count_nonzero() == attention.key.weight.grad.count_nonzero() == 0
+        assert attention.value.weight.grad.any()
