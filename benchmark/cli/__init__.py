@@ -1,5 +1,6 @@
 """The command line. Each verb imports what it needs when it is called, so that `--help` answers at once."""
 
+import gc
 import signal
 import sys
 from io import TextIOWrapper
@@ -24,6 +25,8 @@ app.command("list")(catalogue.list_available)
 
 
 def main() -> None:
+    # A large plan is millions of objects that stay, which the collector would otherwise walk again and again.
+    gc.set_threshold(100_000)
     signal.signal(signal.SIGTERM, _stop)
     if isinstance(sys.stdout, TextIOWrapper):  # a name that the locale cannot spell must not end a run
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -114,7 +114,7 @@ class Planner:
         context = {
             "micro_batch": stage.micro_batch,
             "checkpoint_seconds": settings.checkpoint_seconds,
-            "footprint": asdict(needs.footprint),
+            "footprint": vars(needs.footprint),
         }
         return Recipe("train", label, spec, context, needs, (budget.steps or _GUESSED_EXAMPLES) * stage.batch_size)
 

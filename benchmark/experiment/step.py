@@ -3,14 +3,16 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import MISSING, dataclass, field, fields
-from functools import cached_property
+from dataclasses import dataclass, field, fields
+from functools import cache, cached_property
 from typing import Any
 
 from benchmark.experiment.footprint import Footprint
 
 # Raise an action's number whenever the same recipe starts to give other output; tests/test_pinned.py notices.
 VERSIONS = {"reviews": 1, "tokenizer": 1, "corpus": 1, "examples": 1, "train": 1, "predict": 1, "score": 1}
+
+_CANONICAL_JSON = json.JSONEncoder(sort_keys=True, check_circular=False)
 
 
 @dataclass(frozen=True)
@@ -75,10 +77,14 @@ def lineage(goals: Iterable[Step]) -> Iterator[Step]:
 
 
 def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:24]
+    return hashlib.sha256(_CANONICAL_JSON.encode(value).encode()).hexdigest()[:24]
 
 
 def changed_fields(settings: Any) -> dict[str, Any]:
     """Leaving out defaults keeps ids as they are when a release adds a setting."""
-    pairs = ((option, getattr(settings, option.name)) for option in fields(settings))
-    return {option.name: value for option, value in pairs if option.default is MISSING or value != option.default}
+    return {name: value for name, default in _defaults(type(settings)) if (value := getattr(settings, name)) != default}
+
+
+@cache
+def _defaults(kind: Any) -> list[tuple[str, Any]]:
+    return [(option.name, option.default) for option in fields(kind)]
