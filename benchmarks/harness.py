@@ -150,10 +150,13 @@ def driver(folder: Path) -> Iterator[Figure]:
     }
     grid = {"finetune.optimizer.lr": [n / 1000 for n in range(1, 11)]}
     (folder / "many.yaml").write_text(json.dumps({"scale": "smoke", "settings": settings, "grid": grid}))
-    cpu = {
-        runs: watched(folder, "run", "many.yaml", f"--seeds={runs // 10}", f"--workspace={runs}").driver_cpu_seconds
-        for runs in (10, 100, 1000)
-    }
+
+    def cpu_seconds(runs: int, repeat: int) -> float:
+        arguments = ("run", "many.yaml", f"--seeds={runs // 10}", f"--workspace={runs}-{repeat}")
+        return watched(folder, *arguments).driver_cpu_seconds
+
+    # Half a second of noise in start-up is a tenth of the cost of 100 runs, hence the medians.
+    cpu = {runs: statistics.median(cpu_seconds(runs, repeat) for repeat in range(5)) for runs in (10, 100, 1000)}
     per_run = {runs: 1000 * (cpu[runs] - cpu[10]) / (runs - 10) for runs in (100, 1000)}
     yield Figure("driver's CPU time a run at 100 runs, ms", per_run[100])
     # A tenth is allowed for noise.
