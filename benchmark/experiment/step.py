@@ -82,7 +82,8 @@ def digest(value: Any) -> str:
 
 def changed_fields(settings: Any) -> dict[str, Any]:
     """Leaving out defaults keeps ids as they are when a release adds a setting."""
-    return {name: value for name, default in _defaults(type(settings)) if (value := getattr(settings, name)) != default}
+    kind: type = type(settings)
+    return {name: value for name, default in _defaults(kind) if (value := getattr(settings, name)) != default}
 
 
 @cache
