@@ -30,6 +30,11 @@ class Failure(NamedTuple):
     """`input`, `disk` or `error`."""
     cause: str
 
+    @property
+    def stops_the_sweep(self) -> bool:
+        """Bad input and a full disk are no verdict on the run that met them, which stays pending."""
+        return self.kind != "error"
+
 
 class Workspace:
     def __init__(self, root: Path) -> None:

@@ -44,7 +44,7 @@ class Dispatcher:
             if cause := (workspace.result(step.id) or {}).get("diverged"):
                 self._display.warn(f"{step.label} diverged: {cause}")
         elif failure := ended.failure or workspace.failure(step.id) or self._crash(step, ended.how):
-            if failure.kind != "error":  # not the fault of this run, and it stops them all
+            if failure.stops_the_sweep:
                 workspace.forget_failure(step.id)
                 raise DiskFullError if failure.kind == "disk" else InputError(failure.cause)
             workspace.record_failure(step.id, failure)

@@ -23,7 +23,8 @@ def outcome(score: Step, workspace: Workspace) -> Outcome:
         stage = step.recipe.label.rpartition(": ")[2] if step.kind != "prepare" else step.recipe.label
         if cause := (workspace.result(step.id) or {}).get("diverged"):
             return Outcome("diverged", cause=f"{stage}: {cause}")
-        if (failure := workspace.failure(step.id)) and not workspace.has_files(step.id):
+        failure = workspace.failure(step.id)
+        if failure and not failure.stops_the_sweep and not workspace.has_files(step.id):
             found.append(Outcome("failed", cause=f"{stage}: {failure.cause}"))
     return found[0] if found else Outcome("pending")
 
