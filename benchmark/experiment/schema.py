@@ -17,7 +17,7 @@ from lightning_modules.optimizers.config import OptimizerConfig
 STAGES = ("pretrain", "finetune")
 TOP_KEYS = ("title", "scale", "seeds", "baseline", "settings", "scales", "arms", "grid", "tune")
 _SHORTHAND: dict[type, str] = {CorpusSettings: "path", ObjectiveSettings: "name", OptimizerConfig: "name"}
-_KEEP_CASE = ("pretrain.corpus.path", "pretrain.corpus.text")
+_KEEP_CASE = ("pretrain.corpus.path", "pretrain.corpus.text", "pretrain.corpus.bad_words", "tokenizer.pretrained")
 
 
 class Key(NamedTuple):

@@ -27,6 +27,8 @@ class TokenizerSettings:
     """`corpus` (the baseline's, for all arms) or `tasks`. Unset, with `pretrain: null` in `settings`: `tasks`."""
     characters: int = 20_000_000
     """How much text it learns from."""
+    pretrained: str | None = None
+    """A released T5 tokenizer, by hub name or folder, in place of training one."""
 
     def __post_init__(self) -> None:
         require_choice(self, "kind", KINDS)
@@ -46,6 +48,10 @@ class CorpusSettings:
     """How much is read, whatever the budget. Unset: all of it."""
     encoding: str = "utf-8"
     """The files' encoding."""
+    clean: bool = False
+    """Apply C4's cleaning rules."""
+    bad_words: str | None = None
+    """A file of words and phrases, one a line. Cleaning drops a page that holds one."""
 
     def __post_init__(self) -> None:
         require_at_least(self, 16, "tokens")
