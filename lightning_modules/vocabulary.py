@@ -19,14 +19,18 @@ class Vocabulary:
 
     size: int
     sentinels: int = SENTINELS
+    sentence_ends: tuple[int, ...] = ()
+    """The pieces that end a sentence."""
 
     @property
     def mask(self) -> int:
         return self.size - 1
 
     def sentinel(self, numbers: Tokens) -> Tokens:
-        """Past the last sentinel the count starts again; T5's own code runs on into ordinary word pieces."""
-        return self.size - 1 - numbers % self.sentinels
+        """Numbers count from 0. Past the last sentinel, T5's own code runs on into word pieces; this raises."""
+        if (needed := numbers.max(initial=-1) + 1) > self.sentinels:
+            raise ValueError(f"an example needs {needed} sentinels, but the vocabulary has {self.sentinels}")
+        return self.size - 1 - numbers
 
 
 def with_eos(tokens: Tokens) -> Tokens:

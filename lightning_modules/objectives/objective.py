@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 
 from numpy.random import Generator
 
-from lightning_modules.checks import require_share
+from lightning_modules.checks import SettingError, require_share
 from lightning_modules.vocabulary import Tokens, Vocabulary
 
 
@@ -26,6 +26,18 @@ class Objective(ABC):
     def raw_length(self, input_length: int) -> int:
         """How much text to read so that the inputs and their end token fit in `input_length`."""
         return input_length - 1
+
+    def sentinels_needed(self, input_length: int) -> int:
+        """How many sentinels the vocabulary must have. The mask token is one."""
+        return 0
+
+    def require_sentinels(self, input_length: int, available: int) -> None:
+        if (needed := self.sentinels_needed(input_length)) > available:
+            raise SettingError(
+                f"{self} needs {needed} sentinels at an input_length of {input_length}, but the vocabulary has "
+                f"{available}. Shorten the inputs, or use a vocabulary with more sentinels.",
+                "input_length",
+            )
 
     @abstractmethod
     def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair: ...

@@ -1,6 +1,8 @@
 """Objectives that swap runs of tokens for sentinels."""
 
+import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.random import Generator
@@ -11,6 +13,8 @@ from lightning_modules.objectives.objective import Denoising, Pair
 from lightning_modules.vocabulary import Tokens, Vocabulary
 
 MOST_SHRINKING = 100
+RARE_DEVIATIONS = 4.27  # a normal variable lies this far above its mean once in 100,000 draws
+SKEW_MARGIN = 4  # covers the heavier tail of a small count, and the sentinel that closes the targets
 
 
 @dataclass(frozen=True)
@@ -18,10 +22,25 @@ class ReplaceSpans(Denoising):
     """T5's baseline: choose tokens independently, and put one sentinel in place of each run of them.
 
     a b c d e  ->  a X d e | X b c Y
+
+    The number of runs is random. Fewer than one draw in 100,000 needs more than `sentinels_needed`, and a draw that
+    needs more sentinels than the vocabulary has is drawn again.
     """
 
+    def sentinels_needed(self, input_length: int) -> int:
+        length, opening = self.raw_length(input_length), self.rate * (1 - self.rate)
+        mean, variance = length * opening, length * opening * (1 - 3 * opening)
+        rare = math.ceil(mean + RARE_DEVIATIONS * math.sqrt(variance)) + SKEW_MARGIN
+        return min(rare, math.ceil(length / 2))
+
     def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair:
-        return sentinel_pair(tokens, rng.random(len(tokens)) < self.rate, vocabulary)
+        while True:
+            chosen = rng.random(len(tokens)) < self.rate
+            # Chosen and clean runs alternate, and the more numerous kind decides.
+            if np.count_nonzero(chosen[1:] != chosen[:-1]) // 2 + 1 <= vocabulary.sentinels:
+                return sentinel_pair(tokens, chosen, vocabulary)
+            # With too few sentinels, drawing again would bend the rate, and might never end.
+            self.require_sentinels(len(tokens) + 1, vocabulary.sentinels)
 
 
 @dataclass(frozen=True)
@@ -39,6 +58,9 @@ class SpanCorruption(Denoising):
 
     def raw_length(self, input_length: int) -> int:
         return span_lengths(input_length, self.rate, self.mean_span)[0]
+
+    def sentinels_needed(self, input_length: int) -> int:
+        return span_counts(self.raw_length(input_length), self.rate, self.mean_span)[1]
 
     def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair:
         noise, spans = span_counts(len(tokens), self.rate, self.mean_span)
@@ -59,6 +81,7 @@ def span_counts(length: int, rate: float, mean_span: float) -> tuple[int, int]:
     return noise, max(round(noise / mean_span), 1)
 
 
+@cache
 def span_lengths(input_length: int, rate: float, mean_span: float) -> tuple[int, int]:
     """The raw length whose corrupted text fills `input_length`, and the target's length. End tokens count."""
 

@@ -30,6 +30,9 @@ class MassStyle(Denoising):
     a b c d e  ->  a M M d e | a b c d e
     """
 
+    def sentinels_needed(self, input_length: int) -> int:
+        return 1
+
     def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair:
         chosen = rng.random(len(tokens)) < self.rate
         return Pair(inputs=np.where(chosen, vocabulary.mask, tokens), targets=tokens)
@@ -41,6 +44,9 @@ class BertStyle(Denoising):
 
     a b c d e  ->  a M x d e | a b c d e
     """
+
+    def sentinels_needed(self, input_length: int) -> int:
+        return 1
 
     def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair:
         chosen = rng.random(len(tokens)) < self.rate

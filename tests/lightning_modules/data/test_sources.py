@@ -55,6 +55,7 @@ def test_long_examples_lose_their_tail_and_keep_room_for_the_end_token():
     [
         (lambda: corpus(LM(), [0], input_length=8), "at least 2 tokens"),
         (lambda: corpus(PrefixLM(), [9], input_length=2), "input_length is 2"),
+        (lambda: corpus(SpanCorruption(0.5, 3), [999], input_length=512), "needs 128 sentinels .* has 100"),
         (lambda: Examples([[5], [6]], [[7]]), "2 inputs, but 1 targets"),
         (lambda: Examples([[5]], [[7]], target_length=0), "target_length is 0"),
     ],
