@@ -1,13 +1,15 @@
 """The LightningModule that trains any architecture on any source of pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from pytorch_lightning import LightningModule
 from torch import Tensor
 
-from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.architectures.config import METHODS, ModelConfig
+from lightning_modules.checks import SettingError, require_at_least, require_choice
 from lightning_modules.data.data_module import MicroBatch
+from lightning_modules.freezing import freeze_all_but_adapters_and_norms, still_frozen
 from lightning_modules.optimizers.building import build_optimizer
 from lightning_modules.optimizers.config import OptimizerConfig
 from lightning_modules.prediction import greedy
@@ -16,22 +18,50 @@ from lightning_modules.vocabulary import Tokens, embedding_rows
 
 
 class Seq2SeqModule(LightningModule):
-    """Train it with `Seq2SeqData`. `steps` is the length of the learning-rate schedule; `seed` draws the weights."""
+    """Train it with `Seq2SeqData`. `steps` is the length of the learning-rate schedule; `seed` draws the weights.
+
+    `method` says which weights train: "full" all of them; "adapters" the layer norms and new sub-layers of width
+    `adapter_size`; "gradual_unfreezing" the embeddings and more and more layers, from the top, over `steps`.
+    """
 
     def __init__(
-        self, model: ModelConfig, vocabulary_size: int, optimizer: OptimizerConfig, *, steps: int, seed: int = 0
+        self,
+        model: ModelConfig,
+        vocabulary_size: int,
+        optimizer: OptimizerConfig,
+        *,
+        steps: int,
+        seed: int = 0,
+        method: str = "full",
+        adapter_size: int | None = None,
     ) -> None:
         super().__init__()
+        self.method, self.adapter_size = method, adapter_size
+        require_choice(self, "method", METHODS)
+        require_at_least(self, 1, "adapter_size")
+        if (method == "adapters") != (adapter_size is not None):
+            raise SettingError(
+                'method "adapters" and adapter_size go together. Set both or neither.', "method", "adapter_size"
+            )
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(torch_seed(seed, Stream.WEIGHTS))
-            self.model = model.build(embedding_rows(vocabulary_size))
+            self.model = model.build(embedding_rows(vocabulary_size), adapter_size)
+        if method == "adapters":
+            freeze_all_but_adapters_and_norms(self.model)
         self._vocabulary_size, self._optimizer_config, self._steps = vocabulary_size, optimizer, steps
+        self._step = 0
+
+    def start_from(self, state_dict: Mapping[str, Tensor]) -> None:
+        """Load the weights of another module's `model`. They must fit exactly, but may lack the adapters."""
+        adapters = {name: weights for name, weights in self.model.state_dict().items() if ".adapter." in name}
+        self.model.load_state_dict({**adapters, **state_dict} if adapters.keys().isdisjoint(state_dict) else state_dict)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return build_optimizer(self.model, self._optimizer_config)
 
     def training_step(self, micro_batch: MicroBatch) -> dict[str, Tensor]:
         """`nll` is this part's share of the step's mean: add it up over ranks and accumulation steps."""
+        self._step = micro_batch.step
         factor = self._optimizer_config.rate_factor(micro_batch.step + 1, self._steps)
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = group["peak_lr"] * factor
@@ -40,6 +70,13 @@ class Seq2SeqModule(LightningModule):
         # DDP and Lightning average over the parts, but the weights already make their sum the mean.
         parts = self.trainer.world_size * self.trainer.accumulate_grad_batches
         return {"loss": loss * (micro_batch.weight * parts), "nll": nll * micro_batch.weight}
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        # DDP fixes at its start which weights get gradients, so the frozen ones lose theirs afterwards. An optimizer
+        # skips a weight that has none, decay and momentum included.
+        if self.method == "gradual_unfreezing":
+            for parameter in still_frozen(self.model, self._step, self._steps):
+                parameter.grad = None
 
     def generate(self, inputs: Sequence[Tokens], max_length: int = 128) -> list[list[int]]:
         """Greedy outputs, with dropout off."""

@@ -17,11 +17,18 @@ class Footprint:
     batch_size: int
 
     @classmethod
-    def of(cls, model: ModelConfig, embedding_rows: int, length: int, batch_size: int) -> "Footprint":
+    def of(
+        cls, model: ModelConfig, embedding_rows: int, length: int, batch_size: int, adapter_size: int | None = None
+    ) -> "Footprint":
         """`length` is that of the inputs and targets together."""
         depth = max(model.encoder_depth, model.decoder_depth)
-        numbers_per_token = depth * (14 * model.d_model + 2 * model.d_ff + model.heads * length) + embedding_rows // 2
-        return cls(model.parameter_count(embedding_rows), 4 * length * numbers_per_token, batch_size)
+        # A gate keeps its input, its output and the other factor besides.
+        feed_forward = (5 if model.is_gated else 2) * model.d_ff
+        layer = 10 * model.d_model + 4 * model.attention_width + feed_forward + model.heads * length
+        if adapter_size:
+            layer += 3 * model.d_model + 2 * adapter_size
+        numbers_per_token = depth * layer + embedding_rows // 2
+        return cls(model.parameter_count(embedding_rows, adapter_size), 4 * length * numbers_per_token, batch_size)
 
     @property
     def model_bytes(self) -> int:

@@ -1,4 +1,4 @@
-"""What the transformer families share: one output layer, and a fast loss through it."""
+"""What the transformer families share: one output layer, a fast loss through it, and adapters."""
 
 from abc import abstractmethod
 from typing import Any
@@ -8,6 +8,7 @@ from torch import Tensor
 from lightning_modules.architectures.architecture import Architecture, Batch
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.transformer.embedding import TokenEmbedding
+from lightning_modules.transformer.feed_forward import Adapter, FeedForward
 
 
 class Transformer(Architecture):
@@ -18,6 +19,10 @@ class Transformer(Architecture):
     @abstractmethod
     def hidden_states(self, batch: Any) -> Tensor:
         """What the output layer reads, for each of `batch.labels_N`."""
+
+    def add_adapters(self, size: int) -> None:
+        for feed_forward in [module for module in self.modules() if isinstance(module, FeedForward)]:
+            feed_forward.adapter = Adapter(self.config.d_model, size, self.config.dropout)
 
     def forward(self, batch: Batch) -> Tensor:
         return self.embedding.logits(self.hidden_states(batch))

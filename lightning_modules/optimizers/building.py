@@ -9,12 +9,14 @@ from lightning_modules.optimizers.config import OptimizerConfig
 from lightning_modules.optimizers.muon import Muon
 from lightning_modules.transformer.attention import Attention
 from lightning_modules.transformer.embedding import TokenEmbedding
+from lightning_modules.transformer.feed_forward import Adapter
 from lightning_modules.transformer.positions import PositionBias
 
 # Beside Muon, AdamW's rates are these multiples of `lr`. T5's embeddings start at size 1, far above its matrices, and
 # the position bias has to travel furthest from its start.
 MUON_ADAM_RATE = 2.0
 MUON_POSITION_RATE = 15.0
+ADAFACTOR_GRADIENT_EPSILON = 1e-30
 
 
 def build_optimizer(model: nn.Module, config: OptimizerConfig) -> torch.optim.Optimizer:
@@ -42,9 +44,16 @@ def _parameter_groups(model: nn.Module, config: OptimizerConfig) -> list[dict[st
     for module in modules:
         if isinstance(module, TokenEmbedding):
             rates |= {table: rates[table] * config.embedding_factor for table in module.parameters()}
-    members: dict[tuple[bool, float], list[nn.Parameter]] = {}
+    # Adafactor's steps are relative to a weight's size, so an adapter's last matrix would hardly leave zero. It
+    # counts as at least the size at which any other matrix of its shape starts.
+    least_sizes: dict[Any, float] = {}
+    if config.name == "adafactor":
+        least_sizes = {
+            module.up.weight: module.up.in_features**-0.5 for module in modules if isinstance(module, Adapter)
+        }
+    members: dict[tuple[bool, float, float | None], list[nn.Parameter]] = {}
     for parameter, rate in rates.items():
-        members.setdefault((parameter in matrices, rate), []).append(parameter)
+        members.setdefault((parameter in matrices, rate, least_sizes.get(parameter)), []).append(parameter)
     return [
         {
             "params": parameters,
@@ -53,5 +62,6 @@ def _parameter_groups(model: nn.Module, config: OptimizerConfig) -> list[dict[st
             "weight_decay": config.weight_decay / rate if is_matrix else 0.0,
             "orthogonalize": is_matrix,
         }
-        for (is_matrix, rate), parameters in members.items()
+        | ({"eps": (ADAFACTOR_GRADIENT_EPSILON, least_size)} if least_size else {})
+        for (is_matrix, rate, least_size), parameters in members.items()
     ]

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.transformer.layout import Layout
 from lightning_modules.transformer.norm import RMSNorm
+from lightning_modules.transformer.rotary import Rotation
 
 # Finite, so that a padding slot that sees nothing gets numbers and not NaN.
 HIDDEN = -1e9
@@ -38,22 +39,26 @@ def additive_mask(visible_RTS: Tensor) -> Tensor:
 class Attention(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        width = config.d_model
+        width, inner = config.d_model, config.attention_width
         self.heads = config.heads
         self.dropout = config.dropout
         self.norm = RMSNorm(width)
         # T5 folds 1/sqrt(head width) into the query's initialisation.
-        self.query_scale = (width // config.heads) ** -0.5
-        self.query = projection(width, width, std=width**-0.5 * self.query_scale)
-        self.key = projection(width, width)
-        self.value = projection(width, width)
-        self.output = projection(width, width)
+        self.query_scale = (inner // config.heads) ** -0.5
+        self.query = projection(width, inner, std=width**-0.5 * self.query_scale)
+        self.key = projection(width, inner)
+        self.value = projection(width, inner)
+        self.output = projection(inner, width)
 
     def attend_to_self(
-        self, hidden_ND: Tensor, layout: Layout, bias_RHTS: Tensor, past: KeysValues | None
+        self, hidden_ND: Tensor, layout: Layout, bias_RHTS: Tensor, rotation: Rotation | None, past: KeysValues | None
     ) -> tuple[Tensor, KeysValues]:
-        queries_RHTK, *new = self._project(self.norm(hidden_ND), layout, self.query, self.key, self.value)
-        seen = KeysValues(*new) if past is None else past.followed_by(KeysValues(*new))
+        normed_ND = self.norm(hidden_ND)
+        queries_RHTK, keys_RHTK, values_RHTK = self._project(normed_ND, layout, self.query, self.key, self.value)
+        if rotation is not None:
+            queries_RHTK, keys_RHTK = rotation(queries_RHTK), rotation(keys_RHTK)
+        new = KeysValues(keys_RHTK, values_RHTK)
+        seen = new if past is None else past.followed_by(new)
         return self._mix(queries_RHTK, seen, bias_RHTS, layout), seen
 
     def keys_values(self, memory_MD: Tensor, layout: Layout) -> KeysValues:

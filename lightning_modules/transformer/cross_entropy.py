@@ -21,7 +21,8 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, hidden_ND: Tensor, output_VD: Tensor, labels_N: Tensor, z_loss: float) -> Any:
-        hidden_gradient_ND, output_gradient_VD = torch.empty_like(hidden_ND), torch.zeros_like(output_VD)
+        hidden_gradient_ND = torch.empty_like(hidden_ND)
+        output_gradient_VD = torch.zeros_like(output_VD) if ctx.needs_input_grad[1] else None
         log_normalisers, label_logits = [], []
         size = CPU_CHUNK_TOKENS if hidden_ND.is_cpu else GPU_CHUNK_TOKENS
         for start in range(0, len(labels_N), size):
@@ -38,7 +39,8 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
             gradient_MV = chances_MV.mul_(1 + 2 * z_loss * log_normaliser_M1)
             gradient_MV = gradient_MV.scatter_(1, labels_M1, gradient_MV.gather(1, labels_M1) - 1).to(logits_MV.dtype)
             hidden_gradient_ND[chunk] = gradient_MV @ output_VD
-            output_gradient_VD += gradient_MV.T @ hidden_MD
+            if output_gradient_VD is not None:
+                output_gradient_VD += gradient_MV.T @ hidden_MD
         log_normaliser_N1 = torch.cat(log_normalisers)
         nll = (log_normaliser_N1 - torch.cat(label_logits)).sum()
         ctx.save_for_backward(hidden_gradient_ND, output_gradient_VD)
@@ -49,4 +51,9 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, scale: Tensor, _: Tensor) -> Any:
         hidden_gradient_ND, output_gradient_VD = ctx.saved_tensors
-        return hidden_gradient_ND * scale, output_gradient_VD * scale, None, None
+        return (
+            hidden_gradient_ND * scale,
+            None if output_gradient_VD is None else output_gradient_VD * scale,
+            None,
+            None,
+        )

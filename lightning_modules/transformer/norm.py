@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
-EPSILON = 1e-6
+from lightning_modules.architectures.config import NORM_EPSILON
 
 
 class RMSNorm(nn.RMSNorm):
     def __init__(self, width: int) -> None:
-        super().__init__(width, eps=EPSILON)
+        super().__init__(width, eps=NORM_EPSILON)
 
     def forward(self, hidden_ND: Tensor) -> Tensor:
         if hidden_ND.is_cpu and hidden_ND.requires_grad and hidden_ND.dtype == self.weight.dtype:
@@ -25,7 +25,7 @@ class _CpuRMSNorm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, hidden_ND: Tensor, weight_D: Tensor) -> Tensor:
         length_N1 = torch.linalg.vector_norm(hidden_ND, dim=1, keepdim=True)
-        scale_N1 = length_N1.square_().div_(len(weight_D)).add_(EPSILON).rsqrt_()
+        scale_N1 = length_N1.square_().div_(len(weight_D)).add_(NORM_EPSILON).rsqrt_()
         normed_ND = hidden_ND * scale_N1
         ctx.save_for_backward(normed_ND, scale_N1, weight_D)
         return normed_ND * weight_D

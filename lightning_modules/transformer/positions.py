@@ -6,9 +6,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.architectures.config import POSITION_BUCKETS, ModelConfig
-
-MAX_DISTANCE = 128
+from lightning_modules.architectures.config import MAX_DISTANCE, POSITION_BUCKETS, ModelConfig
 
 
 def bucket(offsets: Tensor, two_way: bool) -> Tensor:

@@ -1,4 +1,4 @@
-"""A stack of T5 layers: RMS norm before each sub-layer, no biases, one position table for all."""
+"""A stack of T5 layers: RMS norm before each sub-layer, no biases, the same positions for all."""
 
 from typing import NamedTuple, cast
 
@@ -6,10 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from lightning_modules.architectures.config import ModelConfig
-from lightning_modules.transformer.attention import Attention, KeysValues, additive_mask, projection
+from lightning_modules.transformer.attention import Attention, KeysValues, additive_mask
+from lightning_modules.transformer.feed_forward import FeedForward
 from lightning_modules.transformer.layout import Layout
 from lightning_modules.transformer.norm import RMSNorm
 from lightning_modules.transformer.positions import PositionBias
+from lightning_modules.transformer.rotary import Rotation
 
 Cache = dict[int, KeysValues]
 """What each layer's self-attention has seen so far."""
@@ -25,34 +27,35 @@ class Memory(NamedTuple):
         return Memory([layer.rows(rows) for layer in self.layers], self.mask_R1TS[rows])
 
 
-class FeedForward(nn.Module):
-    def __init__(self, config: ModelConfig) -> None:
-        super().__init__()
-        self.norm = RMSNorm(config.d_model)
-        self.widen = projection(config.d_model, config.d_ff)
-        self.dropout = nn.Dropout(config.dropout)
-        self.narrow = projection(config.d_ff, config.d_model)
-
-    def forward(self, hidden_ND: Tensor) -> Tensor:
-        return self.narrow(self.dropout(self.widen(self.norm(hidden_ND)).relu_()))
-
-
 class Stack(nn.Module):
     def __init__(self, config: ModelConfig, depth: int, two_way: bool, cross_attention: bool = False) -> None:
         super().__init__()
-        self.positions = PositionBias(config, two_way)
+        self.positions = PositionBias(config, two_way) if config.positions == "relative" else None
+        self.head_width = config.attention_width // config.heads
         self.self_attention = nn.ModuleList(Attention(config) for _ in range(depth))
         self.cross_attention = nn.ModuleList(Attention(config) for _ in range(depth if cross_attention else 0))
-        self.feed_forward = nn.ModuleList(FeedForward(config) for _ in range(depth))
+        self.feed_forward = nn.ModuleList(
+            FeedForward(config.d_model, config.d_ff, config.dropout, config.feed_forward) for _ in range(depth)
+        )
         self.norm = RMSNorm(config.d_model)
         self.dropout = nn.Dropout(config.dropout)
 
     def share_weights_of(self, other: "Stack") -> None:
         """Share all but cross-attention. Each stack still reads the position table in its own direction."""
-        self.positions.table = other.positions.table
+        if self.positions and other.positions:
+            self.positions.table = other.positions.table
         self.self_attention = other.self_attention
         self.feed_forward = other.feed_forward
         self.norm = other.norm
+
+    def layers_from_top(self) -> list[list[nn.Parameter]]:
+        """The final norm counts as part of the top layer, and the position table, which all read, of the bottom one."""
+        kinds = [kind for kind in (self.self_attention, self.cross_attention, self.feed_forward) if len(kind)]
+        layers = [list(nn.ModuleList(sub_layers).parameters()) for sub_layers in zip(*kinds, strict=True)]
+        layers[-1].append(self.norm.weight)
+        if self.positions:
+            layers[0].extend(self.positions.parameters())
+        return layers[::-1]
 
     def remember(self, encoded_MD: Tensor, layout: Layout, visible_RTS: Tensor) -> Memory:
         layers = [cast(Attention, attention).keys_values(encoded_MD, layout) for attention in self.cross_attention]
@@ -67,11 +70,11 @@ class Stack(nn.Module):
         cache: Cache | None = None,
     ) -> Tensor:
         """A `cache` is read and extended in place."""
-        bias_RHTS = _in_attention_precision(self.positions(*visible_RTS.shape[1:]) + additive_mask(visible_RTS))
+        bias_RHTS, rotation = self._bias_and_rotation(visible_RTS)
         hidden_ND = self.dropout(hidden_ND)
-        for layer, feed_forward in enumerate(self.feed_forward):
+        for layer in range(len(self.feed_forward)):
             attention = cast(Attention, self.self_attention[layer])
-            update_ND, seen = attention.attend_to_self(hidden_ND, layout, bias_RHTS, (cache or {}).get(layer))
+            update_ND, seen = attention.attend_to_self(hidden_ND, layout, bias_RHTS, rotation, (cache or {}).get(layer))
             if cache is not None:
                 cache[layer] = seen
             hidden_ND = hidden_ND + self.dropout(update_ND)
@@ -79,8 +82,17 @@ class Stack(nn.Module):
                 attention = cast(Attention, self.cross_attention[layer])
                 update_ND = attention.attend_to(memory.layers[layer], hidden_ND, layout, memory.mask_R1TS)
                 hidden_ND = hidden_ND + self.dropout(update_ND)
+            feed_forward = cast(FeedForward, self.feed_forward[layer])
             hidden_ND = hidden_ND + self.dropout(feed_forward(hidden_ND))
+            if feed_forward.adapter is not None:
+                hidden_ND = hidden_ND + self.dropout(feed_forward.adapter(hidden_ND))
         return self.dropout(self.norm(hidden_ND))
+
+    def _bias_and_rotation(self, visible_RTS: Tensor) -> tuple[Tensor, Rotation | None]:
+        mask_R1TS, (_, queries, keys) = additive_mask(visible_RTS), visible_RTS.shape
+        if self.positions:
+            return _in_attention_precision(self.positions(queries, keys) + mask_R1TS), None
+        return _in_attention_precision(mask_R1TS), Rotation.of_last(queries, keys, self.head_width, mask_R1TS.device)
 
 
 def _in_attention_precision(bias: Tensor) -> Tensor:

@@ -1,37 +1,39 @@
-"""The weights of transformers' original T5, in our stack."""
+"""The weights of transformers' T5, T5 1.1 or FLAN-T5, in our stack."""
 
 from typing import TYPE_CHECKING
 
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.architectures.encoder_decoder import EncoderDecoder
+from lightning_modules.architectures.t5_config import read_t5_config
 
 if TYPE_CHECKING:
     from transformers import T5ForConditionalGeneration
 
 _ATTENTION = {"query": "q", "key": "k", "value": "v", "output": "o"}
 _FEED_FORWARD = {"widen": "wi", "narrow": "wo"}
+_GATED_FEED_FORWARD = {"gate": "wi_0", "widen": "wi_1", "narrow": "wo"}
 
 
 def from_t5(t5: "T5ForConditionalGeneration") -> EncoderDecoder:
-    theirs, weights = t5.config, t5.state_dict()
-    if theirs.feed_forward_proj != "relu" or theirs.d_kv * theirs.num_heads != theirs.d_model:
-        raise ValueError("only the original T5 layout is supported: ReLU, and heads that together span d_model")
-    config = ModelConfig(
-        encoder_layers=theirs.num_layers,
-        decoder_layers=theirs.num_decoder_layers,
-        d_model=theirs.d_model,
-        d_ff=theirs.d_ff,
-        heads=theirs.num_heads,
-        dropout=theirs.dropout_rate,
-    )
-    model = EncoderDecoder(config, theirs.vocab_size)
-    model.load_state_dict({name: weights[_their_name(name)] for name in model.state_dict()})
+    """A model that our stack cannot hold is a ValueError."""
+    (sizes, rows), weights = read_t5_config(t5.config.to_dict()), t5.state_dict()
+    config = ModelConfig(**sizes)
+    if not config.tie_embeddings:
+        # Our output layer always scales by d_model^-0.5, and theirs only when it is tied.
+        weights["lm_head.weight"] = weights["lm_head.weight"].float() * config.d_model**0.5
+    elif not weights["lm_head.weight"].equal(weights["shared.weight"]):
+        raise ValueError("its config ties the output layer to the embedding, but its weights for the two differ")
+    model = EncoderDecoder(config, rows)
+    model.load_state_dict({name: weights[_their_name(name, config.is_gated)] for name in model.state_dict()})
     return model
 
 
-def _their_name(name: str) -> str:
+def _their_name(name: str, is_gated: bool) -> str:
+    feed_forward = _GATED_FEED_FORWARD if is_gated else _FEED_FORWARD
     match name.split("."):
-        case ["embedding", *_]:
+        case ["embedding", "output", _]:
+            return "lm_head.weight"
+        case ["embedding", "table", _]:
             return "shared.weight"
         case [stack, "positions", *_]:
             return f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"
@@ -41,7 +43,7 @@ def _their_name(name: str) -> str:
             index, module, parts = {
                 "self_attention": (0, "SelfAttention", _ATTENTION),
                 "cross_attention": (1, "EncDecAttention", _ATTENTION),
-                "feed_forward": (2 if stack == "decoder" else 1, "DenseReluDense", _FEED_FORWARD),
+                "feed_forward": (2 if stack == "decoder" else 1, "DenseReluDense", feed_forward),
             }[kind]
             leaf = "layer_norm" if part == "norm" else f"{module}.{parts[part]}"
             return f"{stack}.block.{layer}.layer.{index}.{leaf}.weight"

@@ -120,7 +120,6 @@ def test_fresh_weights_have_t5s_spread(tiny_model):
     assert spreads[0] == pytest.approx(spreads[1], rel=0.2)
 
 
-@pytest.mark.parametrize("settings", [{"feed_forward_proj": "gated-gelu"}, {"d_kv": 16}], ids=str)
-def test_other_t5_layouts_are_refused(settings):
-    with pytest.raises(ValueError, match="only the original T5"):
-        from_t5(tiny_t5(**settings))
+def test_a_layout_that_the_stack_cannot_hold_is_refused():
+    with pytest.raises(ValueError, match="relative_attention_max_distance is 64"):
+        from_t5(tiny_t5(relative_attention_max_distance=64))

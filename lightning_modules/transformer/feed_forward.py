@@ -1,0 +1,46 @@
+"""The sub-layers that work on each token alone."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from lightning_modules.transformer.attention import projection
+from lightning_modules.transformer.norm import RMSNorm
+
+_GATES: dict[str, Callable[[Tensor], Tensor]] = {"geglu": partial(F.gelu, approximate="tanh"), "swiglu": F.silu}
+
+
+class FeedForward(nn.Module):
+    def __init__(self, d_model: int, width: int, dropout: float, kind: str = "relu") -> None:
+        super().__init__()
+        self.kind = kind
+        self.norm = RMSNorm(d_model)
+        self.gate = None if kind == "relu" else projection(d_model, width)
+        self.widen = projection(d_model, width)
+        self.dropout = nn.Dropout(dropout)
+        self.narrow = projection(width, d_model)
+        # The stack runs it as the next sub-layer. It is kept here so that stacks that share this one share it too.
+        self.adapter: Adapter | None = None
+
+    def forward(self, hidden_ND: Tensor) -> Tensor:
+        normed_ND = self.norm(hidden_ND)
+        wide = self.widen(normed_ND)
+        wide = wide.relu_() if self.gate is None else wide * _GATES[self.kind](self.gate(normed_ND))
+        return self.narrow(self.dropout(wide))
+
+
+class Adapter(nn.Module):
+    """Adds nothing until it is trained."""
+
+    def __init__(self, d_model: int, size: int, dropout: float) -> None:
+        super().__init__()
+        self.norm = RMSNorm(d_model)
+        self.down = projection(d_model, size)
+        self.dropout = nn.Dropout(dropout)
+        self.up = nn.Linear(size, d_model, bias=False)
+        nn.init.zeros_(self.up.weight)
+
+    def forward(self, hidden_ND: Tensor) -> Tensor:
+        return self.up(self.dropout(self.down(self.norm(hidden_ND)).relu_()))
