@@ -1,4 +1,4 @@
-"""Tokenizers that lose nothing: decoding gives back the very text that was encoded."""
+"""Tokenizers. Those that we train lose nothing: decoding gives back the very text that was encoded."""
 
 import io
 import json
@@ -6,7 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmark.data.released_tokenizer import read_released_tokenizer
 from benchmark.errors import InputError
 from lightning_modules.checks import suggestion
 from lightning_modules.vocabulary import EOS, FIRST_PIECE, PAD, SENTINELS, Vocabulary
@@ -18,23 +23,30 @@ MIN_VOCAB_SIZE = 300  # the special ids, the bytes, and some room for pieces
 _UNKNOWN = 2
 _SPACE_MARK = "\u2581"  # sentencepiece's own sign for a space
 _SENTENCE = 1000  # characters; the trainer skips or overflows on very long sentences
-_KIND_FILE, _MODEL_FILE = "kind.json", "spiece.model"
+_KIND_FILE, _MODEL_FILE, _RELEASED_FILE = "kind.json", "spiece.model", "tokenizer.json"
+_END_MARKS = (".", "!", "?")
+# What transformers closes up, in this order, for a tokenizer with `clean_up_tokenization_spaces`.
+_LOOSE_SPACES = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
 
 
 class Tokenizer(ABC):
-    def __init__(self, pieces: int) -> None:
-        self.vocabulary = Vocabulary(pieces + SENTINELS)
+    def __init__(self, pieces: Sequence[str], sentinels: int) -> None:
+        ends = tuple(token for token, piece in enumerate(pieces) if piece.endswith(_END_MARKS))
+        self.vocabulary = Vocabulary(len(pieces) + sentinels, sentinels=sentinels, sentence_ends=ends)
 
     @abstractmethod
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        """The ids of each text, with no end token."""
+        """The ids of each text, with no end token. Several threads may call it at once."""
+
+    def encode_arrays(self, texts: Sequence[str]) -> list[NDArray[np.int32]]:
+        return [np.array(ids, np.int32) for ids in self.encode(texts)]
 
     def decode(self, ids: Iterable[int]) -> str:
         """Padding, the end token and ids outside the vocabulary give no text."""
-        size = self.vocabulary.size
+        size, sentinels = self.vocabulary.size, self.vocabulary.sentinels
         kept = [int(token) for token in ids if 0 <= token < size and token not in (PAD, EOS)]
         parts: list[str] = []
-        for are_sentinels, run in groupby(kept, key=lambda token: token >= size - SENTINELS):
+        for are_sentinels, run in groupby(kept, key=lambda token: token >= size - sentinels):
             if are_sentinels:
                 parts.extend(f"<extra_id_{size - 1 - token}>" for token in run)
             else:
@@ -48,11 +60,14 @@ class Tokenizer(ABC):
 class ByteTokenizer(Tokenizer):
     """One id for each byte of UTF-8, as in ByT5."""
 
-    def __init__(self) -> None:
-        super().__init__(_BYTE_PIECES)
+    def __init__(self, sentinels: int = SENTINELS) -> None:
+        super().__init__([""] * FIRST_PIECE + list(map(chr, range(256))), sentinels)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        return [[FIRST_PIECE + byte for byte in text.encode()] for text in texts]
+        return [ids.tolist() for ids in self.encode_arrays(texts)]
+
+    def encode_arrays(self, texts: Sequence[str]) -> list[NDArray[np.int32]]:
+        return [np.frombuffer(text.encode(), np.uint8).astype(np.int32) + FIRST_PIECE for text in texts]
 
     def _decode_pieces(self, ids: list[int], starts_text: bool) -> str:
         # 0xFF is never valid UTF-8, so the unknown token shows as a replacement character.
@@ -62,7 +77,7 @@ class ByteTokenizer(Tokenizer):
 class PieceTokenizer(Tokenizer):
     """A sentencepiece model that spells the characters it lacks in bytes."""
 
-    def __init__(self, model: bytes) -> None:
+    def __init__(self, model: bytes, sentinels: int = SENTINELS) -> None:
         from sentencepiece import SentencePieceProcessor
 
         self._processor = SentencePieceProcessor(model_proto=model)
@@ -70,12 +85,16 @@ class PieceTokenizer(Tokenizer):
         # start with a NUL, which is never part of a piece.
         self._nul = self._processor.piece_to_id("<0x00>")
         self._space_mark = [self._processor.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
-        super().__init__(self._processor.get_piece_size())
+        pieces = self._processor.id_to_piece(list(range(self._processor.get_piece_size())))
+        spelled_marks = {f"<0x{ord(mark):02X}>": mark for mark in _END_MARKS}
+        super().__init__([spelled_marks.get(piece, piece) for piece in pieces], sentinels)
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        return [self._encode(text) for text in texts]
+        # Left to itself, the library would start a thread for each core of the machine at every call.
+        batch = self._processor.encode(list(texts), num_threads=1)
+        return [self._spell_marks(text) if _SPACE_MARK in text else ids for text, ids in zip(texts, batch, strict=True)]
 
-    def _encode(self, text: str) -> list[int]:
+    def _spell_marks(self, text: str) -> list[int]:
         # A space mark in the text itself would come back as a space, unless it is spelled in bytes.
         first, *others = text.split(_SPACE_MARK)
         ids = self._processor.encode(first)
@@ -88,6 +107,30 @@ class PieceTokenizer(Tokenizer):
         return self._processor.decode(ids) if starts_text else self._processor.decode([self._nul, *ids])[1:]
 
 
+class ReleasedTokenizer(Tokenizer):
+    """A released model's own. It normalises text and loses line breaks, and decoding leaves out unknown characters."""
+
+    def __init__(self, definition: str, closes_up_spaces: bool, sentinels: int = SENTINELS) -> None:
+        import tokenizers
+
+        self._backend = tokenizers.Tokenizer.from_str(definition)
+        self._loose_spaces = _LOOSE_SPACES if closes_up_spaces else ()
+        ids = self._backend.get_vocab()
+        super().__init__(sorted(ids, key=ids.__getitem__), sentinels)
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        return [encoding.ids for encoding in self._backend.encode_batch_fast(list(texts))]
+
+    def _decode_pieces(self, ids: list[int], starts_text: bool) -> str:
+        # The library removes the space before the first piece, so in mid-text another piece goes first.
+        lead = [] if starts_text else [FIRST_PIECE]
+        text = self._backend.decode(lead + [token for token in ids if token != _UNKNOWN])
+        text = text.removeprefix(self._backend.decode(lead))
+        for loose in self._loose_spaces:
+            text = text.replace(loose, loose.strip())
+        return text
+
+
 def train_tokenizer(texts: Iterable[str], kind: str, vocab_size: int, folder: Path) -> None:
     """`vocab_size` counts pieces, without the sentinels. Too little text gives fewer."""
     if kind not in KINDS:
@@ -95,13 +138,30 @@ def train_tokenizer(texts: Iterable[str], kind: str, vocab_size: int, folder: Pa
     folder.mkdir(parents=True, exist_ok=True)
     if kind != "bytes":
         (folder / _MODEL_FILE).write_bytes(_train_pieces(list(_sentences(texts)), kind, vocab_size))
-    (folder / _KIND_FILE).write_text(json.dumps({"kind": kind}), encoding="utf-8")
+    _write_json(folder / _KIND_FILE, {"kind": kind})
 
 
-def load_tokenizer(folder: Path) -> Tokenizer:
-    if json.loads((folder / _KIND_FILE).read_text(encoding="utf-8"))["kind"] == "bytes":
-        return ByteTokenizer()
-    return PieceTokenizer((folder / _MODEL_FILE).read_bytes())
+def copy_released_tokenizer(location: str | Path, revision: str | None, folder: Path) -> None:
+    """`location` is a name on the hub or a folder. The copy loads without the hub and without transformers."""
+    definition, closes_up_spaces = read_released_tokenizer(str(location), revision)
+    folder.mkdir(parents=True, exist_ok=True)
+    _write_json(folder / _RELEASED_FILE, definition)
+    _write_json(folder / _KIND_FILE, {"kind": "released", "closes_up_spaces": closes_up_spaces})
+
+
+def load_tokenizer(folder: Path, sentinels: int = SENTINELS) -> Tokenizer:
+    """The sentinels follow the pieces, so their number changes no piece's id."""
+    saved = json.loads((folder / _KIND_FILE).read_text(encoding="utf-8"))
+    if saved["kind"] == "bytes":
+        return ByteTokenizer(sentinels)
+    if saved["kind"] == "released":
+        definition = (folder / _RELEASED_FILE).read_text(encoding="utf-8")
+        return ReleasedTokenizer(definition, saved["closes_up_spaces"], sentinels)
+    return PieceTokenizer((folder / _MODEL_FILE).read_bytes(), sentinels)
+
+
+def _write_json(path: Path, content: dict[str, Any]) -> None:
+    path.write_text(json.dumps(content), encoding="utf-8")
 
 
 def _sentences(texts: Iterable[str]) -> Iterator[str]:

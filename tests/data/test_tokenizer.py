@@ -55,6 +55,32 @@ def test_any_ids_decode_to_text_that_can_be_saved(tokenizer, ids):
     assert tokenizer.decode(ids).encode().decode() == tokenizer.decode(ids)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_more_sentinels_change_no_piece(tmp_path, kind):
+    usual, larger = trained(tmp_path, kind), load_tokenizer(tmp_path, sentinels=250)
+    size, (ids,) = larger.vocabulary.size, usual.encode(["ab cd"])
+    assert (size, larger.vocabulary.sentinels) == (usual.vocabulary.size + 150, 250)
+    assert larger.encode(["ab cd"]) == [ids]
+    last_piece = usual.decode([*ids, size - 251])
+    assert larger.decode([*ids, size - 251, size - 250, size - 1]) == f"{last_piece}<extra_id_249><extra_id_0>"
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_sentence_ends_are_the_pieces_that_end_in_a_mark(tmp_path, kind):
+    tokenizer = trained(tmp_path, kind, [f'{text}). "{text}?" e.g' for text in TEXTS])
+    pieces = range(3, tokenizer.vocabulary.size - 100)
+    ends = tuple(token for token in pieces if tokenizer.decode([token]).endswith((".", "!", "?")))
+    assert tokenizer.vocabulary.sentence_ends == ends
+    assert [ids[-1] in ends for ids in tokenizer.encode(["ab).", "ab!", "ab?", "ab,"])] == [True, True, True, False]
+
+
+def test_a_batch_is_encoded_like_its_texts_alone(tokenizer):
+    texts = [*TEXTS[:3], "", "▁", *WORDS[:3]]
+    alone = [tokenizer.encode([text])[0] for text in texts]
+    assert tokenizer.encode(texts) == [ids.tolist() for ids in tokenizer.encode_arrays(texts)] == alone
+    assert tokenizer.encode([]) == []
+
+
 def test_bytes_are_numbered_as_in_byt5(tmp_path):
     tokenizer = trained(tmp_path, "bytes", size=7)
     assert tokenizer.vocabulary.size == 3 + 256 + 100
