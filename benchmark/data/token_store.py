@@ -16,7 +16,7 @@ class TokenWriter:
         self._tokens, self._ends = tokens, ends
         self.tokens = self.sequences = 0
 
-    def add(self, sequence: Sequence[int]) -> None:
+    def add(self, sequence: Sequence[int] | NDArray[Any]) -> None:
         self.tokens += len(sequence)
         self.sequences += 1
         self._tokens.write(np.asarray(sequence, _TOKEN).tobytes())
