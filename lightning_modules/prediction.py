@@ -4,13 +4,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from pytorch_lightning.utilities import move_data_to_device
 
 from lightning_modules.architectures.architecture import Architecture
+from lightning_modules.ensemble import Ensemble
 from lightning_modules.objectives.objective import Pair
 from lightning_modules.vocabulary import EOS, Tokens
+
+Predictor = Architecture | Ensemble
+MOST_TARGET_TOKENS = 4096  # with T5's vocabulary, their logits take 0.5 GB, and the softmax as much again
+MOST_TOKENS = 16_384  # inputs too, whose attention outweighs the logits when the targets are short
 
 
 class Likelihood(NamedTuple):
@@ -24,7 +30,7 @@ class Likelihood(NamedTuple):
 
 @torch.inference_mode()
 def greedy(
-    model: Architecture, inputs: Sequence[Tokens], max_length: int, vocabulary_size: int | None = None
+    model: Predictor, inputs: Sequence[Tokens], max_length: int, vocabulary_size: int | None = None
 ) -> list[list[int]]:
     """At most `max_length` tokens for each input, without the end token.
 
@@ -32,12 +38,12 @@ def greedy(
     """
     if not len(inputs):
         return []
-    with _without_dropout(model):
+    with without_dropout(model):
         return _decode_greedily(model, inputs, max_length, vocabulary_size)
 
 
 def _decode_greedily(
-    model: Architecture, inputs: Sequence[Tokens], max_length: int, vocabulary_size: int | None
+    model: Predictor, inputs: Sequence[Tokens], max_length: int, vocabulary_size: int | None
 ) -> list[list[int]]:
     """Finished rows leave the batch."""
     outputs: list[list[int]] = [[] for _ in inputs]
@@ -61,12 +67,35 @@ def _decode_greedily(
 
 
 @torch.inference_mode()
-def likelihoods(model: Architecture, pairs: Sequence[Pair]) -> list[Likelihood]:
-    if not pairs:
-        return []
+def likelihoods(model: Predictor, pairs: Sequence[Pair]) -> list[Likelihood]:
+    """Any number of pairs: they go through the model a part at a time, so that memory stays bounded."""
+    with without_dropout(model):
+        return [found for part in _parts(pairs) for found in _likelihoods_at_once(model, part)]
+
+
+def rank_labels(model: Predictor, inputs: Sequence[Tokens], labels: Sequence[Tokens]) -> list[int]:
+    """For each input, the index of the likeliest label: by the sum over its tokens, the end token among them."""
+    nll_LB = [[found.nll for found in likelihoods(model, [Pair(each, label) for each in inputs])] for label in labels]
+    return np.argmin(nll_LB, axis=0).tolist()
+
+
+def _parts(pairs: Sequence[Pair]) -> Iterator[Sequence[Pair]]:
+    """Neighbours that keep within both limits together. A longer pair stays whole, and alone."""
+    part: list[Pair] = []
+    inputs = targets = 0
+    for pair in pairs:
+        inputs, targets = inputs + len(pair.inputs) + 1, targets + len(pair.targets) + 1
+        if part and (targets > MOST_TARGET_TOKENS or inputs + targets > MOST_TOKENS):
+            yield part
+            part, inputs, targets = [], len(pair.inputs) + 1, len(pair.targets) + 1
+        part.append(pair)
+    if part:
+        yield part
+
+
+def _likelihoods_at_once(model: Predictor, pairs: Sequence[Pair]) -> list[Likelihood]:
     batch = move_data_to_device(model.collate(pairs), next(model.parameters()).device)
-    with _without_dropout(model):
-        logits_NV = model(batch).float()
+    logits_NV = model(batch).float()
     nll_N = F.cross_entropy(logits_NV, batch.labels_N, reduction="none").cpu().double()
     correct_N = (logits_NV.argmax(-1) == batch.labels_N).cpu()
     lengths = [len(pair.targets) + 1 for pair in pairs]
@@ -77,7 +106,7 @@ def likelihoods(model: Architecture, pairs: Sequence[Pair]) -> list[Likelihood]:
 
 
 @contextmanager
-def _without_dropout(model: Architecture) -> Iterator[None]:
+def without_dropout(model: Predictor) -> Iterator[None]:
     was_training = model.training
     model.eval()
     try:

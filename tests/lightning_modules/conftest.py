@@ -29,3 +29,19 @@ def pairs():
     rng = np.random.default_rng(0)
     lengths = [(23, 11), (3, 2), (7, 5), (0, 4), (5, 0), (1, 1), (9, 3), (2, 9)]
     return [Pair(rng.integers(3, 64, inputs), rng.integers(3, 64, targets)) for inputs, targets in lengths]
+
+
+@pytest.fixture
+def ending_model(tiny_model, pairs):
+    """Builds a model that is trained a little on `pairs`, so that its outputs end at different times."""
+
+    def build(architecture="encoder_decoder", pairs=pairs, steps=20):
+        model = tiny_model(architecture)
+        optimizer, batch = torch.optim.Adam(model.parameters(), lr=0.01), model.collate(pairs)
+        for _ in range(steps):
+            optimizer.zero_grad()
+            model.loss(batch)[0].backward()
+            optimizer.step()
+        return model.eval()
+
+    return build
