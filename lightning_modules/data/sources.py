@@ -46,6 +46,7 @@ class Corpus:
     def __post_init__(self) -> None:
         # An objective needs two tokens, one to show and one to hide, and the inputs need room for their end token.
         require_at_least(self, 3, "input_length")
+        self.objective.raw_length(self.input_length)  # refuses a length that cannot work
         self.objective.require_sentinels(self.input_length, self.vocabulary.sentinels)
         if len(self.tokens) < 2:
             raise ValueError(f"a corpus needs at least 2 tokens, and this one has {len(self.tokens)}")

@@ -1,16 +1,22 @@
 """Pre-training objectives: tokens in, (inputs, targets) out. Pure NumPy, and blind to the architecture."""
 
+from lightning_modules.objectives.bart import Bart
 from lightning_modules.objectives.deshuffling import Deshuffling
+from lightning_modules.objectives.fill_in_the_middle import FillInTheMiddle
 from lightning_modules.objectives.language_modeling import LM, PrefixLM
 from lightning_modules.objectives.objective import Objective
 from lightning_modules.objectives.spans import ReplaceSpans, SpanCorruption
 from lightning_modules.objectives.token_noise import BertStyle, DropTokens, MassStyle
+from lightning_modules.objectives.ul2 import UL2
 
 __all__ = [
     "LM",
+    "UL2",
+    "Bart",
     "BertStyle",
     "Deshuffling",
     "DropTokens",
+    "FillInTheMiddle",
     "MassStyle",
     "Objective",
     "PrefixLM",
@@ -27,4 +33,7 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "deshuffling": Deshuffling,
     "prefix_lm": PrefixLM,
     "lm": LM,
+    "ul2": UL2,
+    "fill_in_the_middle": FillInTheMiddle,
+    "bart": Bart,
 }

@@ -40,7 +40,7 @@ def test_span_corruption_reads_enough_to_fill_the_inputs():
 
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_a_corpus_shorter_than_a_window_still_gives_an_example(name):
-    ((pair,),) = windows(corpus(OBJECTIVES[name](), [1, 2], input_length=512))
+    ((pair,),) = windows(corpus(OBJECTIVES[name](), [1, 2], input_length=256))
     assert {10, 11} <= {*pair.inputs, *pair.targets}
     assert pair.inputs.dtype == pair.targets.dtype == np.int64
 

@@ -20,7 +20,8 @@ def rng():
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_the_generator_alone_decides_the_noise(name):
     def drawn(seed):
-        return [side.tolist() for side in OBJECTIVES[name]()(TEXT[:200], np.random.default_rng(seed), T5)]
+        rng = np.random.default_rng(seed)
+        return [side.tolist() for _ in range(5) for side in OBJECTIVES[name]()(TEXT[:200], rng, T5)]
 
     assert drawn(0) == drawn(0)
     assert (drawn(0) == drawn(1)) == (name == "lm")
@@ -29,7 +30,7 @@ def test_the_generator_alone_decides_the_noise(name):
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_inputs_fit_and_hold_only_real_ids(name, rng):
     objective = OBJECTIVES[name]()
-    for input_length in range(3, 100):
+    for input_length in range({"ul2": 4, "fill_in_the_middle": 6}.get(name, 3), 100):
         pair = objective(TEXT[: objective.raw_length(input_length)], rng, T5)
         assert len(pair.inputs) + 1 <= input_length
         assert pair.inputs.dtype == pair.targets.dtype == np.int64
