@@ -54,9 +54,19 @@ EXPERIMENT = {"title": "Pinned", "scale": "smoke", "seeds": 1, "settings": SETTI
 
 
 def test_the_same_settings_give_the_same_ids(tmp_path):
-    assert VERSIONS == {"reviews": 1, "tokenizer": 1, "corpus": 1, "examples": 1, "train": 1, "predict": 1, "score": 1}
+    assert VERSIONS == {
+        "reviews": 1,
+        "hub": 1,
+        "released": 1,
+        "tokenizer": 1,
+        "corpus": 1,
+        "examples": 2,
+        "train": 1,
+        "predict": 1,
+        "score": 2,
+    }
     ids = sorted(benchmark.plan(EXPERIMENT, workspace=tmp_path)["id"])
-    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "b7aad7f8f257f635"
+    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "cafbc0a75254231c"
 
 
 @pytest.mark.slow

@@ -6,6 +6,8 @@ from benchmark.cli import flags
 def list_available(as_json: flags.Json = False) -> None:
     """List the shipped experiments, and the names that an experiment can use."""
     from benchmark.data import catalogue
+    from benchmark.data.corpora import CORPORA
+    from benchmark.data.origins import Published
     from benchmark.data.tokenizer import KINDS
     from benchmark.experiment import shipped
     from benchmark.experiment.document import read_document
@@ -22,8 +24,8 @@ def list_available(as_json: flags.Json = False) -> None:
         "objectives": list(OBJECTIVES),
         "optimizers": list(DEFAULTS),
         "tokenizers": list(KINDS),
-        "corpora": list(catalogue.CORPORA),
-        "tasks": list(catalogue.TASKS),
+        "corpora": list(CORPORA),
+        "tasks": [*catalogue.TASKS, *catalogue.BENCHMARKS],
         "metrics": list(METRICS),
     }
     if as_json:
@@ -32,8 +34,11 @@ def list_available(as_json: flags.Json = False) -> None:
     print("Experiments:")
     for name in names.pop("experiments"):
         print(f"  {name:<20}{read_document(experiments[name], name).mapping(name)['title'].value}")
-    sources = catalogue.CORPORA | {name: task.source for name, task in catalogue.TASKS.items()}
-    needs_data = {name for name, source in sources.items() if isinstance(source, catalogue.InDataDir)}
+    marks = dict.fromkeys(catalogue.BENCHMARKS, "*")
+    for entries in (CORPORA, catalogue.TASKS):
+        for name, entry in entries.items():
+            if isinstance(entry.origin, Published):
+                marks[name] = "*" if entry.origin.hub else "**"
     for kind, members in names.items():
-        print(f"{kind.capitalize()}: {', '.join(name + '*' * (name in needs_data) for name in members)}")
-    print("* is read from --data-dir.")
+        print(f"{kind.capitalize()}: {', '.join(name + marks.get(name, '') for name in members)}")
+    print("* is read from --data-dir if it is there, and otherwise from the hub. ** is read from --data-dir only.")

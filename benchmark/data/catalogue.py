@@ -1,114 +1,220 @@
-"""Corpora and tasks that an experiment can name."""
+"""Tasks that an experiment can name, text to text as in appendix D of the T5 paper."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from benchmark.data import reviews
-from benchmark.data.files import Files
-from benchmark.errors import InputError
+from benchmark.data.hub import CONVERTED, HubSplit
+from benchmark.data.origins import SPLITS, Packaged, Published
 
-_SPLITS = ("train", "validation", "test")
-_SUFFIXES = (".jsonl.gz", ".jsonl", ".csv", ".tsv")
-
-
-@dataclass(frozen=True)
-class Packaged:
-    """Part of the reviews that are installed with the package."""
-
-    name: str
-    credit: str = reviews.CREDIT
-
-    def splits(self, data_dir: Path | None, place: str, needed: str) -> dict[str, Files]:
-        if self.name == "corpus":
-            return {"train": Files((Path("corpus.jsonl"),), packaged=True)}
-        return {split: Files((Path(f"{self.name}.{split}.jsonl"),), packaged=True) for split in _SPLITS}
-
-
-@dataclass(frozen=True)
-class InDataDir:
-    """A folder of the user's `--data-dir`, with a file for each split."""
-
-    folder: str
-    credit: str
-
-    def splits(self, data_dir: Path | None, place: str, needed: str) -> dict[str, Files]:
-        candidates = [(split, Path(self.folder, split + suffix)) for split in _SPLITS for suffix in reversed(_SUFFIXES)]
-        found = {
-            split: Files((data_dir / path,)) for split, path in candidates if data_dir and (data_dir / path).is_file()
-        }
-        if needed not in found:
-            raise InputError(
-                f"{place}: its data is not {f'in {data_dir}' if data_dir else 'installed'}. Put a file for each "
-                f"split, such as {needed}.jsonl, in DIR/{self.folder}, and pass --data-dir DIR or set BENCHMARK_DATA."
-            )
-        return found
+_GLUE, _SUPER_GLUE = "nyu-mll/glue", "aps/super_glue"
+_LABELLED = ("train", "validation")
+_LANGUAGES = {"de": "German", "en": "English", "fr": "French", "ro": "Romanian"}
+_TRUTH, _ENTAILMENT = ["False", "True"], ["entailment", "not_entailment"]
+_ROUGE = ["rouge2", "rouge1", "rougeL"]
 
 
 @dataclass(frozen=True)
 class CatalogueTask:
-    source: Packaged | InDataDir
+    origin: Packaged | Published
     definition: dict[str, Any]
     """The keys of a task in an experiment file."""
+    shape: str | None = None
+    """One of `SHAPES`, for rows that templates alone cannot turn into examples."""
 
 
 def _task(
-    source: Packaged | InDataDir, input: str, target: str, metrics: list[str], labels: list[str] | None = None
+    origin: Packaged | Published, input: str, target: str, metrics: list[str], shape: str | None = None, **keys: Any
 ) -> CatalogueTask:
-    return CatalogueTask(source, {"input": input, "target": target, "metrics": metrics, "labels": labels})
+    return CatalogueTask(origin, {"input": input, "target": target, "metrics": metrics, **keys}, shape)
 
 
-_MULTI30K = InDataDir("multi30k", "Data: Multi30k (Elliott et al. 2016, 2017), for non-commercial research.")
-_LANGUAGES = {"de": "German", "en": "English", "fr": "French"}
+def _fields(prefix: str, *columns: str) -> str:
+    return " ".join([prefix, *(f"{column}: {{{column}}}" for column in columns)])
 
-CORPORA: dict[str, Packaged | InDataDir] = {
-    "reviews": Packaged("corpus"),
-    "wikipedia_en": InDataDir("wikipedia_en", "Data: Wikipedia's contributors, CC BY-SA."),
-    "web_unfiltered": InDataDir("web_unfiltered", "Data: WCXB (Foley 2026), CC BY 4.0."),
-}
+
+def _hub(
+    name: str, config: str | None, splits: tuple[str, ...] = _LABELLED, branch: str | None = None
+) -> dict[str, HubSplit]:
+    return {split: HubSplit(name, config, split.replace("/", "_"), branch) for split in splits}
+
+
+def _member(benchmark: str, name: str, credit: str, splits: tuple[str, ...] = _LABELLED) -> Published:
+    return Published(name, f"Data: {credit}.", _hub(benchmark, name, splits))
+
+
+def _classes(
+    origin: Published, fields: str, labels: list[str], metrics: str = "accuracy", **keys: Any
+) -> CatalogueTask:
+    return _task(origin, _fields(origin.folder, *fields.split()), "{label}", metrics.split(), labels=labels, **keys)
+
+
+def _translation(origin: Published, source: str, target: str, metrics: list[str], **keys: Any) -> CatalogueTask:
+    input = f"translate {_LANGUAGES[source]} to {_LANGUAGES[target]}: {{{source}}}"
+    return _task(origin, input, f"{{{target}}}", metrics, **keys)
+
+
+def _wmt(language: str, credit: str, hub: dict[str, HubSplit]) -> CatalogueTask:
+    origin = Published(f"wmt_en_{language}", f"Data: {credit}, for research use.", hub)
+    return _translation(origin, "en", language, ["bleu"], shape=f"wmt_{language}")
+
+
+_RTE = _member(_GLUE, "rte", "the RTE challenges (Dagan et al. 2006 and later)")
+_MNLI = Published(
+    "mnli",
+    "Data: MultiNLI (Williams et al. 2018).",
+    _hub(_GLUE, "mnli", ("train", "validation/matched", "validation/mismatched")),
+    sets=("matched", "mismatched"),
+)
+_MULTI30K_CREDIT = "Data: Multi30k (Elliott et al. 2016, 2017), for non-commercial research."
+_MULTI30K = Published("multi30k", _MULTI30K_CREDIT, _hub("bentrevett/multi30k", None, SPLITS))
 
 TASKS: dict[str, CatalogueTask] = {
     "sentiment": _task(
-        Packaged("sentiment"), "sentiment: {text}", "{label}", ["accuracy", "nll"], ["negative", "positive"]
+        Packaged("sentiment"), "sentiment: {text}", "{label}", ["accuracy", "nll"], labels=["negative", "positive"]
     ),
     "punctuation": _task(Packaged("sentences"), "punctuate: {bare}", "{text}", ["chrf", "nll"]),
     # Many endings are right, so the likelihood of the true one says more than any overlap with it.
     "ending": _task(Packaged("sentences"), "finish: {start}", "{ending}", ["nll", "bits_per_byte", "token_accuracy"]),
-    "sst2": _task(
-        InDataDir("sst2", "Data: SST-2 (Socher et al. 2013)."),
-        "sst2 sentence: {sentence}",
-        "{label}",
-        ["accuracy"],
-        ["negative", "positive"],
-    ),
-    "cola": _task(
-        InDataDir("cola", "Data: CoLA (Warstadt et al. 2019), for research use."),
-        "cola sentence: {sentence}",
-        "{label}",
-        ["matthews"],
+    "cola": _classes(
+        _member(_GLUE, "cola", "CoLA (Warstadt et al. 2019), for research use"),
+        "sentence",
         ["unacceptable", "acceptable"],
+        "matthews",
     ),
-    "mrpc": _task(
-        InDataDir("mrpc", "Data: MRPC (Dolan and Brockett 2005), for non-commercial use."),
-        "mrpc sentence1: {sentence1} sentence2: {sentence2}",
-        "{label}",
-        ["f1", "accuracy"],
+    "sst2": _classes(_member(_GLUE, "sst2", "SST-2 (Socher et al. 2013)"), "sentence", ["negative", "positive"]),
+    "mrpc": _classes(
+        _member(_GLUE, "mrpc", "MRPC (Dolan and Brockett 2005), for non-commercial use", SPLITS),
+        "sentence1 sentence2",
         ["not_equivalent", "equivalent"],
+        "f1 accuracy",
     ),
-    "rte": _task(
-        InDataDir("rte", "Data: the RTE challenges (Dagan et al. 2006 and later)."),
-        "rte sentence1: {sentence1} sentence2: {sentence2}",
+    "stsb": _task(
+        _member(_GLUE, "stsb", "STS-B (Cer et al. 2017)"),
+        _fields("stsb", "sentence1", "sentence2"),
+        "{label}",
+        ["pearson", "spearman"],
+        shape="stsb",
+    ),
+    "qqp": _classes(
+        _member(_GLUE, "qqp", "Quora Question Pairs (Iyer et al. 2017), for non-commercial use"),
+        "question1 question2",
+        ["not_duplicate", "duplicate"],
+        "f1 accuracy",
+    ),
+    "mnli": _classes(_MNLI, "hypothesis premise", ["entailment", "neutral", "contradiction"], group="premise"),
+    "qnli": _classes(
+        _member(_GLUE, "qnli", "QNLI (Wang et al. 2019), from SQuAD, CC BY-SA 4.0"),
+        "question sentence",
+        _ENTAILMENT,
+        group="question",
+    ),
+    "rte": _classes(_RTE, "sentence1 sentence2", _ENTAILMENT, group="sentence1"),
+    "wnli": _classes(
+        _member(_GLUE, "wnli", "WNLI (Levesque et al. 2012, Wang et al. 2019)"),
+        "sentence1 sentence2",
+        _ENTAILMENT[::-1],
+        group="sentence1",
+    ),
+    "boolq": _classes(
+        _member(_SUPER_GLUE, "boolq", "BoolQ (Clark et al. 2019), CC BY-SA 3.0"),
+        "passage question",
+        _TRUTH,
+        group="passage",
+    ),
+    "cb": _classes(
+        _member(_SUPER_GLUE, "cb", "CommitmentBank (de Marneffe et al. 2019), for research use"),
+        "hypothesis premise",
+        ["entailment", "contradiction", "neutral"],
+        "macro_f1 accuracy",
+    ),
+    "copa": _classes(
+        _member(_SUPER_GLUE, "copa", "COPA (Roemmele et al. 2011)"),
+        "choice1 choice2 premise question",
+        ["choice1", "choice2"],
+    ),
+    "multirc": _classes(
+        _member(_SUPER_GLUE, "multirc", "MultiRC (Khashabi et al. 2018), for research use"),
+        "question answer paragraph",
+        _TRUTH,
+        "f1 exact_match",
+        shape="multirc",
+        group="paragraph",
+    ),
+    "record": _task(
+        _member(_SUPER_GLUE, "record", "ReCoRD (Zhang et al. 2018)"),
+        _fields("record", "query", "entities", "passage"),
+        "{answers}",
+        ["exact_match", "token_f1"],
+        shape="record",
+        group="passage",
+    ),
+    # GLUE's rows and group, so that a mixture of both benchmarks holds out the same rows in each.
+    "superglue_rte": _task(
+        _RTE,
+        "rte hypothesis: {sentence2} premise: {sentence1}",
         "{label}",
         ["accuracy"],
-        ["entailment", "not_entailment"],
+        labels=_ENTAILMENT,
+        group="sentence1",
     ),
-    **{
-        f"multi30k_{source}_{target}": _task(
-            _MULTI30K,
-            f"translate {_LANGUAGES[source]} to {_LANGUAGES[target]}: {{{source}}}",
-            f"{{{target}}}",
-            ["bleu", "chrf"],
-        )
-        for source, target in (("de", "en"), ("en", "de"), ("en", "fr"))
-    },
+    "wic": _classes(
+        _member(_SUPER_GLUE, "wic", "WiC (Pilehvar and Camacho-Collados 2019), CC BY-NC 4.0"),
+        "sentence1 sentence2 word",
+        _TRUTH,
+    ),
+    "wsc": _task(
+        Published("wsc", "Data: WSC (Levesque et al. 2012), CC BY 4.0.", _hub(_SUPER_GLUE, "wsc.fixed")),
+        "wsc: {marked}",
+        "{span1_text}",
+        ["accuracy"],
+        shape="wsc",
+        group="text",
+    ),
+    "squad": _task(
+        Published("squad", "Data: SQuAD (Rajpurkar et al. 2016), CC BY-SA 4.0.", _hub("rajpurkar/squad", None)),
+        "question: {question} context: {context}",
+        "{answers}",
+        ["exact_match", "token_f1"],
+        shape="squad",
+        group="context",
+    ),
+    "cnn_dm": _task(
+        Published(
+            "cnn_dm",
+            "Data: CNN/Daily Mail (Hermann et al. 2015, See et al. 2017).",
+            _hub("abisee/cnn_dailymail", "3.0.0", SPLITS),
+        ),
+        "summarize: {article}",
+        "{highlights}",
+        _ROUGE,
+    ),
+    "scitldr": _task(
+        Published(
+            "scitldr",
+            "Data: SciTLDR (Cachola et al. 2020), Apache-2.0.",
+            # Its main branch is a script, which `datasets` does not run.
+            _hub("allenai/scitldr", "Abstract", SPLITS, CONVERTED),
+        ),
+        "summarize: {source}",
+        "{target}",
+        _ROUGE,
+        shape="scitldr",
+    ),
+    "wmt_en_de": _wmt("de", "WMT 2014 (Bojar et al. 2014)", _hub("wmt/wmt14", "de-en", SPLITS)),
+    "wmt_en_fr": _wmt(
+        "fr",
+        "WMT 2014 and 2015 (Bojar et al. 2014, 2015)",
+        # The paper validates on newstest2014.
+        _hub("wmt/wmt15", "fr-en", SPLITS) | {"validation": HubSplit("wmt/wmt14", "fr-en", "test")},
+    ),
+    "wmt_en_ro": _wmt("ro", "WMT 2016 (Bojar et al. 2016)", _hub("wmt/wmt16", "ro-en", SPLITS)),
+    "multi30k_de_en": _translation(_MULTI30K, "de", "en", ["bleu", "chrf"], group="en"),
+    "multi30k_en_de": _translation(_MULTI30K, "en", "de", ["bleu", "chrf"], group="en"),
+    "multi30k_en_fr": _translation(Published("multi30k", _MULTI30K_CREDIT), "en", "fr", ["bleu", "chrf"], group="en"),
 }
+
+BENCHMARKS = {
+    "glue": ("cola", "sst2", "mrpc", "stsb", "qqp", "mnli", "qnli", "rte"),
+    "super_glue": ("boolq", "cb", "copa", "multirc", "record", "superglue_rte", "wic", "wsc"),
+}
+SAME_ROWS = {"superglue_rte": "rte"}

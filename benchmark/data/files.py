@@ -7,6 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from benchmark.data.hub import HubSplit
 from benchmark.errors import InputError
 from lightning_modules.checks import suggestion
 
@@ -18,6 +19,8 @@ class Files:
     """For parallel files: the column that each holds."""
     packaged: bool = False
     """The paths are names among the extracted reviews."""
+    hub: HubSplit | None = None
+    """In place of paths."""
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:

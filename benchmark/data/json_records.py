@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +14,31 @@ from benchmark.errors import InputError
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=tuple)
 _NOT_SPACE = re.compile(r"\S")
 _PIECE = 1 << 20
+_NESTED_DEPTH = 2  # no task reads deeper
 _LAYOUT = 'Write one object a line, such as {"text": "..."}, or one array of such objects.'
 
 
 def read_json(
-    path: Path, columns: Sequence[str], optional: Sequence[str], encoding: str
+    path: Path, columns: Sequence[str], optional: Sequence[str], encoding: str, nested: Collection[str]
 ) -> Iterator[tuple[int, dict[str, str]]]:
     known_keys, positions = None, {}
     for line, pairs in _Scanner(path, encoding).objects():
         keys = [key for key, _ in pairs]
         if keys != known_keys:
             known_keys, positions = keys, locate(keys, columns, optional, f"{path}:{line}")
-        yield line, {column: _text(pairs[at][1], column, path, line) for column, at in positions.items()}
+        values = {column: pairs[at][1] for column, at in positions.items()}
+        for column in nested:
+            if isinstance(values[column], list | tuple):
+                values[column] = json.dumps(_plain(values[column], _NESTED_DEPTH), ensure_ascii=False)
+        yield line, {column: _text(value, column, path, line) for column, value in values.items()}
+
+
+def _plain(value: object, depth: int) -> object:
+    if isinstance(value, list):
+        return [_plain(item, depth - 1) for item in value] if depth else None
+    if isinstance(value, tuple):
+        return {key: _plain(item, depth - 1) for key, item in value} if depth else None
+    return value
 
 
 def _text(value: object, column: str, path: Path, line: int) -> str:

@@ -4,7 +4,7 @@ The suffix gives the format: .csv, .tsv, .jsonl, .ndjson, .json, or else plain t
 One record holds fewer than `MAX_RECORD` (16 million) characters.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -31,14 +31,22 @@ def file_format(path: Path) -> str:
 
 
 def read_records(
-    path: Path, columns: Sequence[str], *, optional: Sequence[str] = (), encoding: str = "utf-8"
+    path: Path,
+    columns: Sequence[str],
+    *,
+    optional: Sequence[str] = (),
+    encoding: str = "utf-8",
+    nested: Collection[str] = (),
 ) -> Iterator[Record]:
-    """`values` is keyed by the names as asked for. An optional column that the file lacks is left out."""
+    """`values` is keyed by the names as asked for. An optional column that the file lacks is left out.
+
+    A `nested` column may hold a list or an object, which comes as JSON.
+    """
     form, columns = file_format(path), list(dict.fromkeys(columns))
     if form in _SEPARATORS:
         rows = read_delimited(path, columns, optional, encoding, _SEPARATORS[form])
     elif form == "json":
-        rows = read_json(path, columns, optional, encoding)
+        rows = read_json(path, columns, optional, encoding, nested)
     else:
         rows = _read_plain(path, columns, optional, encoding)
     return _at_least_one(rows, str(path))

@@ -5,7 +5,7 @@ from dataclasses import fields, is_dataclass
 from functools import cache, reduce
 from typing import Any
 
-from benchmark.data.catalogue import CORPORA
+from benchmark.data.corpora import CORPORA
 from benchmark.errors import InputError
 from benchmark.experiment.schema import KEYS, ON, STAGES, Assignment, Layer, Times
 from benchmark.experiment.settings import Budget, Settings

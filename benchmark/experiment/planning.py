@@ -73,7 +73,7 @@ class Planner:
                     for seed, start in zip(seeds, starts, strict=True)
                 ]
             predicting = self._predicting(f"{name}: predict {task.name}", own, arm.scored_length(task))
-            scoring = Recipe("score", f"{name}: score {task.name}", {"metrics": task.metrics, "labels": task.labels})
+            scoring = Recipe("score", f"{name}: score {task.name}", task.scoring(scored[0]))
             for run, model in zip(runs, models, strict=True):
                 predictions = Step(predicting, run.seed, tokenizer=tokenizer, examples=examples, model=model)
                 run.scores[task] = Step(scoring, run.seed, predictions=predictions)

@@ -1,15 +1,20 @@
 """The steps that turn an experiment's files into tokens."""
 
-from collections.abc import Callable
-from dataclasses import asdict
+import re
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmark.data import catalogue, reviews
+from benchmark.data import reviews
+from benchmark.data.corpora import CORPORA
 from benchmark.data.files import Files, find_files
-from benchmark.data.reading import check_first_records, check_numeric_targets
+from benchmark.data.hub import HubSplit
+from benchmark.data.origins import Published
+from benchmark.data.reading import blamed_on, first_records, records
 from benchmark.data.records import file_format
+from benchmark.data.released import Released, find_released, find_tokenizer_files
+from benchmark.data.text_files import read_lines
 from benchmark.errors import InputError
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.layering import build_section
@@ -18,14 +23,25 @@ from benchmark.experiment.settings import CorpusSettings, TokenizerSettings
 from benchmark.experiment.step import Recipe, Step, changed_fields
 from benchmark.experiment.tasks import Task
 
+_HUB_CORPUS = re.compile(r"hf:(?P<name>\w[\w.-]*/[\w.-]+)(?::(?P<config>[^:\s]+))?", re.ASCII | re.IGNORECASE)
+
 
 class Described(NamedTuple):
     """Some data, as an id sees it and as a worker finds it."""
 
     spec: dict[str, Any]
     context: dict[str, Any]
-    reviews: Step | None
-    credit: str | None
+    inputs: dict[str, Step]
+    credit: str | None = None
+
+
+class NamedCorpus(NamedTuple):
+    """A corpus, with the folders that its files are relative to and the places that named them."""
+
+    settings: CorpusSettings
+    folder: Path
+    place: str
+    bad_words: tuple[Path, str] | None
 
 
 class Preparation:
@@ -34,10 +50,13 @@ class Preparation:
     def __init__(self, experiment: Experiment, file_hash: Callable[[Path], str]) -> None:
         self._experiment, self._file_hash = experiment, file_hash
         self._reviews = Step(Recipe("reviews", "extract the reviews", {"sha256": reviews.SHA256}))
+        self._hub_steps: dict[str, Step] = {}
         self._corpus_data = cache(self._describe_corpus)
         self._split_data = cache(self._describe_split)
         self._tokenizer_step = cache(self._make_tokenizer)
         self._corpus_step = cache(self._make_corpus)
+        self._copied_tokenizer = cache(self._copy_tokenizer)
+        self._weights_step = cache(self._fetch_weights)
         self.examples = cache(self._make_examples)
         # One tokenizer for all arms, so that an arm which changes the corpus changes nothing else.
         pretraining = [arm for arm in experiment.all_arms if arm.settings.pretrain]
@@ -46,74 +65,168 @@ class Preparation:
 
     def tokenizer(self, arm: Arm) -> Step:
         settings = arm.settings.tokenizer
+        if model := _released(arm):
+            return self._copied_tokenizer(model.location, model.revision, model.files)
+        if settings.pretrained:
+            node, name = arm.stacked["tokenizer.pretrained"].node, settings.pretrained.strip()
+            with blamed_on(node.message("tokenizer.pretrained")):
+                files = find_tokenizer_files(name, node.folder)
+            return self._copied_tokenizer(str(files[0].parent) if files else name, None, files or ())
         on_corpus = settings.train_on == "corpus" and (self._has_corpus or "tokenizer.train_on" in arm.stacked)
         return self._tokenizer_step(settings, None if on_corpus else tuple(arm.tasks))
 
     def corpus(self, arm: Arm) -> Step:
-        return self._corpus_step(*_corpus_of(arm), self.tokenizer(arm))
+        return self._corpus_step(_corpus_of(arm), self.tokenizer(arm))
 
     def corpus_credit(self, arm: Arm) -> str | None:
-        return self._corpus_data(*_corpus_of(arm)).credit
+        return self._corpus_data(_corpus_of(arm)).credit
+
+    def released(self, arm: Arm) -> Step | None:
+        """The step that holds the weights of `model.pretrained`."""
+        model = _released(arm)
+        return self._weights_step(model, self.tokenizer(arm)) if model else None
+
+    def _fetch_weights(self, model: Released, tokenizer: Step) -> Step:
+        spec = self._describe_released(model.location, model.revision, model.files)
+        recipe = Recipe("released", f"load {model.location}", spec, {"location": model.location})
+        return Step(recipe, None, tokenizer=tokenizer)
+
+    def _copy_tokenizer(self, location: str, revision: str | None, files: tuple[Path, ...]) -> Step:
+        spec = {"released": self._describe_released(location, revision, files)}
+        return Step(Recipe("tokenizer", f"copy the tokenizer of {location}", spec, {"location": location}))
+
+    def _describe_released(self, location: str, revision: str | None, files: tuple[Path, ...]) -> dict[str, Any]:
+        """A folder is known by its content, so that it can be moved."""
+        if files:
+            return {"contents": {path.name: self._file_hash(path) for path in files}, "revision": None}
+        return {"name": location, "revision": revision}
 
     def _make_tokenizer(self, settings: TokenizerSettings, tasks: tuple[Task, ...] | None) -> Step:
         if settings.kind == "bytes":
             return Step(Recipe("tokenizer", "make the tokenizer", {"tokenizer": {"kind": "bytes"}, "sources": []}))
         if tasks is None:
-            sources = [self._corpus_data(*_corpus_of(self._tokenizer_arm))]
+            sources = [self._corpus_data(_corpus_of(self._tokenizer_arm))]
         else:
-            sources = [self._split_data(task, "train") for task in tasks]
+            sources = [self._split_data(leaf, "train", "") for task in tasks for leaf in task.leaves]
         chosen = {key: value for key, value in changed_fields(settings).items() if key != "train_on"}
         spec = {"tokenizer": chosen, "sources": [source.spec for source in sources]}
         recipe = Recipe("tokenizer", "train the tokenizer", spec, {"sources": [source.context for source in sources]})
-        return Step(recipe, reviews=next((source.reviews for source in sources if source.reviews), None))
+        return Step(recipe, None, **{name: step for source in sources for name, step in source.inputs.items()})
 
-    def _make_corpus(self, settings: CorpusSettings, folder: Path, place: str, tokenizer: Step) -> Step:
-        data = self._corpus_data(settings, folder, place)
+    def _make_corpus(self, corpus: NamedCorpus, tokenizer: Step) -> Step:
+        data, settings = self._corpus_data(corpus), corpus.settings
         spec = {"source": data.spec, "tokens": settings.tokens}
         recipe = Recipe("corpus", f"tokenize {settings.path}", spec, {"source": data.context})
-        return Step(recipe, tokenizer=tokenizer, reviews=data.reviews)
+        return Step(recipe, None, tokenizer=tokenizer, **data.inputs)
 
-    def _make_examples(self, task: Task, split: str, part: str, tokenizer: Step) -> Step:
-        """`part` is `all`, or for tuning `held_out` and `rest`."""
-        data = self._split_data(task, split)
-        spec = {"source": data.spec, "part": part}
-        recipe = Recipe("examples", f"tokenize {task.name} ({split})", spec, {"source": data.context})
-        return Step(recipe, tokenizer=tokenizer, reviews=data.reviews)
+    def _make_examples(self, task: Task, split: str, part: str, tokenizer: Step, key: str = "") -> Step:
+        """`part` is `all`, or for the training split `held_out` or `rest`. `key` names one of several sets."""
+        data = self._split_data(task, split, key)
+        spec: dict[str, Any] = {"source": data.spec, "part": part}
+        if task.form.shape and split == "train" and part != "held_out":
+            spec["training"] = True
+        label = f"tokenize {task.name} ({f'{split}/{key}' if key else split})"
+        return Step(Recipe("examples", label, spec, {"source": data.context}), None, tokenizer=tokenizer, **data.inputs)
 
-    def _describe_corpus(self, settings: CorpusSettings, folder: Path, place: str) -> Described:
-        if entry := catalogue.CORPORA.get(settings.path.strip().lower()):
-            files = entry.splits(self._experiment.data_dir, f'{place}: corpus "{settings.path}"', "train")["train"]
+    def _describe_corpus(self, corpus: NamedCorpus) -> Described:
+        settings, folder, place, _ = corpus
+        name, form = settings.path.strip(), {"text": settings.text, **_cleaning(corpus)}
+        entry = CORPORA.get(name.lower())
+        if entry:
+            splits = entry.origin.splits(self._experiment.data_dir, place)
+            if isinstance(entry.origin, Published) and "train" not in splits:
+                local = entry.origin.local(self._experiment.data_dir)
+                raise InputError(
+                    f'{place}: corpus "{name}": there is no train split in {local}. Put train.jsonl there.'
+                )
+            files = splits["train"]
+        elif name.lower().startswith("hf:"):
+            if not (found := _HUB_CORPUS.fullmatch(name)):
+                raise InputError(f'{place}: "{name}" is no data set of the hub. Write hf:owner/name[:config].')
+            files = Files((), hub=HubSplit(found["name"], found["config"], "train"))
         else:
-            files = Files(tuple(find_files(settings.path, folder, place, also=catalogue.CORPORA)))
+            files = Files(tuple(find_files(settings.path, folder, place, also=CORPORA)))
         if files.packaged and (settings.text, settings.encoding) != ("text", "utf-8"):
             raise InputError(f'{place}: the corpus "{settings.path}" takes no text or encoding. Remove them.')
-        credit = entry.credit if entry else None
-        return self._describe(files, [settings.text], settings.encoding, place, credit, {"text": settings.text})
+        credit = entry.origin.credit if entry else None
+        if files.hub:
+            blend = entry.blend if entry else ()
+            wanted = f"train.jsonl, with the column {settings.text}, in DIR/{name.lower()}" if entry else None
+            inputs = self._pinned([source for source, _ in blend] or [files.hub], place, wanted)
+            spec = {"blend": blend} if blend else {"hub": files.hub}
+            return Described(spec | form, {"place": place}, inputs, (entry and entry.hub_credit) or credit)
+        if not files.packaged:
+            with blamed_on(place):
+                first_records(files, [settings.text], settings.encoding)
+        return self._describe(files, settings.encoding, place, form)._replace(credit=credit)
 
-    def _describe_split(self, task: Task, split: str) -> Described:
-        form = {"input": task.input, "target": task.target, "labels": task.labels}
-        files, place = task.files(split), task.node.message("")
-        described = self._describe(files, task.columns, task.encoding, place, task.credit, form)
-        # Not left to the step that tokenizes, which may have been done for other metrics.
-        if task.needs_numbers and not task.labels:
-            check_numeric_targets(files, task.columns, task.target, task.encoding, place)
-        return described
+    def _describe_split(self, task: Task, split: str, key: str) -> Described:
+        files, place, form = task.files(split, key), task.node.message(""), task.form
+        spec = {"input": form.input, "target": form.target, "labels": form.labels}
+        spec |= {name: value for name, value in (("shape", form.shape), ("group", form.group)) if value}
+        if files.hub and task.published:
+            names = ", ".join(f"{name.replace('/', '_')}.jsonl" for name in task.splits)
+            wanted = f"{names}, with the columns {', '.join(form.columns)}, in DIR/{task.published.folder}"
+            return Described({"hub": files.hub, **spec}, {"place": place}, self._pinned([files.hub], place, wanted))
+        if not files.packaged:
+            with blamed_on(place):
+                # Hidden labels show in the first row.
+                list(form.examples(first_records(files, form.columns, task.encoding, form.nested), training=False))
+                # Not left to the step that tokenizes, which may have been done for other metrics.
+                if task.needs_numbers and not task.labels and form.shape != "stsb":
+                    form.check_numeric_targets(records(files, form.columns, task.encoding, form.nested))
+        return self._describe(files, task.encoding, place, spec)
 
-    def _describe(
-        self, files: Files, columns: list[str], encoding: str, place: str, credit: str | None, form: dict[str, Any]
-    ) -> Described:
-        context = {"files": asdict(files) | {"paths": list(map(str, files.paths))}, "place": place}
+    def _describe(self, files: Files, encoding: str, place: str, form: dict[str, Any]) -> Described:
+        context = {"paths": list(map(str, files.paths)), "place": place}
         if files.packaged:
-            return Described({"packaged": str(files.paths[0]), **form}, context, self._reviews, credit)
-        check_first_records(files, columns, encoding, place)
+            return Described({"packaged": str(files.paths[0]), **form}, context, {"reviews": self._reviews})
         contents = [[file_format(path), self._file_hash(path)] for path in files.paths]
-        spec = {"contents": contents, "parallel": files.columns, "encoding": encoding, **form}
-        return Described(spec, context, None, credit)
+        return Described({"contents": contents, "parallel": files.columns, "encoding": encoding, **form}, context, {})
+
+    def _pinned(self, sources: Iterable[HubSplit], place: str, wanted: str | None) -> dict[str, Step]:
+        """The steps that record each data set's revision. One that fails lists all the files that could replace it."""
+        steps = {}
+        for source in sources:
+            if (name := hub_input(source)) not in self._hub_steps:
+                spec = {"name": source.name} | ({"branch": source.branch} if source.branch else {})
+                context = {"place": place, "wanted": []}
+                self._hub_steps[name] = Step(Recipe("hub", f"find {source.name} on the hub", spec, context))
+            steps[name] = self._hub_steps[name]
+            if wanted and wanted not in (listed := steps[name].recipe.context["wanted"]):
+                listed.append(wanted)
+        return steps
 
 
-def _corpus_of(arm: Arm) -> tuple[CorpusSettings, Path, str]:
-    """The corpus, with the folder and the place of the line that named it."""
-    node = arm.stacked["pretrain.corpus.path"].node
+def hub_input(source: HubSplit) -> str:
+    """The name of the input that holds its revision."""
+    return f"hub:{source.name}" + (f"@{source.branch}" if source.branch else "")
+
+
+def _corpus_of(arm: Arm) -> NamedCorpus:
     pretrain = arm.settings.pretrain
-    corpus = pretrain.corpus if pretrain else build_section(arm.stacked, "pretrain.corpus")
-    return corpus, node.folder, node.message("")
+    settings = pretrain.corpus if pretrain else build_section(arm.stacked, "pretrain.corpus")
+    node, bad_words = arm.stacked["pretrain.corpus.path"].node, None
+    if settings.bad_words:
+        listed = arm.stacked["pretrain.corpus.bad_words"].node
+        bad_words = listed.folder, listed.message("")
+    return NamedCorpus(settings, node.folder, node.message(""), bad_words)
+
+
+def _cleaning(corpus: NamedCorpus) -> dict[str, Any]:
+    if not corpus.settings.clean:
+        return {}
+    phrases = set()
+    if corpus.bad_words and (name := corpus.settings.bad_words):
+        folder, place = corpus.bad_words
+        paths = find_files(name, folder, place)
+        with blamed_on(place):
+            phrases = {line.strip() for path in paths for _, line in read_lines(path, "utf-8")} - {""}
+        if not phrases:
+            raise InputError(f'{place}: "{name}" is empty. List a word or phrase on each line, or remove bad_words.')
+    return {"clean": {"bad_words": sorted(phrases)}}
+
+
+def _released(arm: Arm) -> Released | None:
+    name, node = arm.stacked.get("model.pretrained") or (None, None)
+    return find_released(name.strip(), node.folder) if name and node else None

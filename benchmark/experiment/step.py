@@ -10,7 +10,19 @@ from typing import Any
 from benchmark.experiment.footprint import Footprint
 
 # Raise an action's number whenever the same recipe starts to give other output; tests/test_pinned.py notices.
-VERSIONS = {"reviews": 1, "tokenizer": 1, "corpus": 1, "examples": 1, "train": 1, "predict": 1, "score": 1}
+VERSIONS = {
+    "reviews": 1,
+    "hub": 1,
+    "released": 1,
+    "tokenizer": 1,
+    "corpus": 1,
+    "examples": 2,
+    "train": 1,
+    "predict": 1,
+    "score": 2,
+}
+MEMBER_STRIDE = 2**31
+"""Further members of an ensemble have their run's seed plus a multiple of this, which no run's seed reaches."""
 
 _CANONICAL_JSON = json.JSONEncoder(sort_keys=True, check_circular=False)
 
@@ -58,7 +70,10 @@ class Step:
 
     @property
     def label(self) -> str:
-        return self.recipe.label if self.seed is None else f"{self.recipe.label}, seed {self.seed}"
+        if self.seed is None:
+            return self.recipe.label
+        member, seed = divmod(self.seed, MEMBER_STRIDE)
+        return f"{self.recipe.label}, seed {seed}" + (f", ensemble member {member + 1}" if member else "")
 
 
 def lineage(goals: Iterable[Step]) -> Iterator[Step]:

@@ -1,49 +1,26 @@
 """The `tasks` setting: names from the catalogue, and tasks written out in the file."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 from benchmark.data import catalogue, templates
+from benchmark.data.columns import positions_of
 from benchmark.data.files import Files, find_files
+from benchmark.data.origins import SPLITS
 from benchmark.experiment import scalars
 from benchmark.experiment.document import Node, from_python
 from benchmark.experiment.schema import Layer, read_layer
 from benchmark.experiment.settings import require_encoding
+from benchmark.experiment.task import ScoredSet, Task
 from benchmark.metrics import METRICS, NEED_LABELS, NEED_NUMBERS
 from benchmark.metrics.numbers import as_number
+from benchmark.metrics.reporting import AVERAGE
 from lightning_modules.checks import SettingError
 
-SPLITS = ("train", "validation", "test")
-_KEYS = ("name", *SPLITS, "input", "target", "labels", "metrics", "margin", "encoding", "settings")
+__all__ = ["ScoredSet", "Task", "read_tasks"]
 
-
-@dataclass(frozen=True, eq=False)
-class Task:
-    name: str
-    splits: dict[str, Files]
-    input: str
-    target: str
-    labels: tuple[str, ...] | None
-    metrics: tuple[str, ...]
-    margin: float | None
-    encoding: str
-    settings: Layer
-    credit: str | None
-    node: Node
-
-    @property
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys(templates.columns(self.input) + templates.columns(self.target)))
-
-    @property
-    def needs_numbers(self) -> bool:
-        return any(metric in NEED_NUMBERS for metric in self.metrics)
-
-    def files(self, split: str) -> Files:
-        if split not in self.splits:
-            fix = "Use another split, or another task" if self.credit else f'Name its file with "{split}:"'
-            raise self.node.error(f"there is no {split} split. {fix}.")
-        return self.splits[split]
+_KEYS = ("name", *SPLITS, "input", "target", "labels", "metrics", "group", "margin", "encoding", "settings")
+_BENCHMARK_KEYS = ("name", "margin", "settings")
 
 
 def read_tasks(node: Node, data_dir: Path | None) -> list[Task]:
@@ -62,34 +39,76 @@ def _read_task(node: Node, data_dir: Path | None) -> Task:
     if "name" not in given:
         raise node.error('a task needs a name. Add "name:".')
     own_files = bool(given.keys() & set(SPLITS))
-    name = given["name"].name("name") if own_files else given["name"].choice("task", catalogue.TASKS)
+    known = [*catalogue.TASKS, *catalogue.BENCHMARKS]
+    name = given["name"].name("name") if own_files else given["name"].choice("task", known)
     node = node.owned_by(f'task "{name}"')
     given = {key: value.owned_by(node.owner) for key, value in given.items()}
     if own_files:
-        splits, credit = {split: _files(given[split], split) for split in SPLITS if split in given}, None
-    else:
-        entry = catalogue.TASKS[name]
-        splits, credit = entry.source.splits(data_dir, node.message(""), "validation"), entry.source.credit
+        return _leaf(name, given, node, None, None)
+    if name in catalogue.BENCHMARKS:
+        return _benchmark(name, given, node, data_dir)
+    return _leaf(name, given, node, catalogue.TASKS[name], data_dir)
+
+
+def _benchmark(name: str, given: dict[str, Node], node: Node, data_dir: Path | None) -> Task:
+    for key in [key for key in given if key not in _BENCHMARK_KEYS]:
+        raise given[key].error(
+            f'a benchmark takes only {", ".join(_BENCHMARK_KEYS)}. Remove "{key}", or list the members as tasks '
+            f"of their own: {', '.join(catalogue.BENCHMARKS[name])}."
+        )
+    shared = {key: value for key, value in given.items() if key == "settings"}
+    members = tuple(
+        _leaf(member, shared, node.owned_by(f'{node.owner}, member "{member}"'), catalogue.TASKS[member], data_dir)
+        for member in catalogue.BENCHMARKS[name]
+    )
+    margin = _margin(given["margin"]) if "margin" in given else None
+    return Task(name, node, (AVERAGE,), margin, members[0].settings, members)
+
+
+def _leaf(
+    name: str, given: dict[str, Node], node: Node, entry: catalogue.CatalogueTask | None, data_dir: Path | None
+) -> Task:
+    if entry:
         given = from_python(entry.definition, node.place).owned_by(node.owner).fields("a task", _KEYS) | given
     labels = _labels(given["labels"]) if "labels" in given else None
     task = Task(
         name=name,
-        splits=splits,
+        node=node,
         input=_template(given, "input", node),
         target=_template(given, "target", node),
         labels=labels,
+        group=given["group"].text("group") if "group" in given else None,
         metrics=_metrics(given["metrics"], labels) if "metrics" in given else ("accuracy" if labels else "chrf",),
         margin=_margin(given["margin"]) if "margin" in given else None,
         encoding=_encoding(given["encoding"]) if "encoding" in given else "utf-8",
         settings=_settings(given["settings"]) if "settings" in given else {},
-        credit=credit,
-        node=node,
+        entry=entry,
+        data_dir=data_dir,
     )
+    splits = entry.origin.splits(data_dir, node.message("")) if entry else _own_splits(given, task.columns)
+    task = replace(task, splits=splits)
     _check_parallel_columns(task)
-    is_packaged = any(files.packaged for files in splits.values())
-    if task.needs_numbers and (any(as_number(label) is None for label in labels) if labels else is_packaged):
+    # The targets of files are read and checked when they are planned.
+    has_words = any(files.packaged or files.hub for files in splits.values()) and task.form.shape != "stsb"
+    if task.needs_numbers and (any(as_number(label) is None for label in labels) if labels else has_words):
         raise given["metrics"].error("a correlation needs targets that are numbers, not words. Choose another metric.")
     return task
+
+
+def _own_splits(given: dict[str, Node], columns: list[str]) -> dict[str, Files]:
+    splits = {}
+    for split in [split for split in SPLITS if split in given]:
+        node = given[split]
+        named = node.mapping(split) if isinstance(node.value, dict) else {}
+        if split == "train" or not named or any(positions_of(key, columns) for key in named):
+            splits[split] = _files(node, split)
+            continue
+        for typed, item in named.items():
+            key = replace(item, value=typed).name("the name of a set")
+            if "/" in key or f"{split}/{key}" in splits:
+                raise item.error(f'each set needs a name of its own, without "/". Rename "{key}".')
+            splits[f"{split}/{key}"] = _files(item, key)
+    return splits
 
 
 def _files(node: Node, split: str) -> Files:
@@ -138,7 +157,8 @@ def _metrics(node: Node, labels: tuple[str, ...] | None) -> tuple[str, ...]:
     if not metrics:
         raise node.error("metrics is empty. List at least one.")
     for metric in metrics:
-        if metric in NEED_LABELS and not labels:
+        counts_non_numbers = metric == "invalid_rate" and any(other in NEED_NUMBERS for other in metrics)
+        if metric in NEED_LABELS and not labels and not counts_non_numbers:
             raise node.error(f'{metric} needs the task\'s classes. List them in "labels:".')
         if metric == "f1" and len(labels or ()) != 2:
             raise node.error("f1 is for two labels. Use macro_f1.")

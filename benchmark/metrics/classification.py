@@ -7,6 +7,7 @@ from statistics import fmean
 
 from benchmark.errors import InputError
 from benchmark.metrics.local_metric import LocalMetric
+from benchmark.metrics.numbers import as_number
 from lightning_modules.checks import suggestion
 
 _INVALID = -1
@@ -23,11 +24,13 @@ class Accuracy(LocalMetric):
 
 
 class InvalidRate(LocalMetric):
-    """The share of predictions that are none of the labels."""
+    """The share of predictions that are none of the labels, or without labels no number."""
 
     def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
         if not labels:
-            raise InputError("the metric invalid_rate needs the task's `labels`. List them, or drop the metric.")
+            if any(as_number(answer) is None for answer, *_ in references):
+                raise InputError("the metric invalid_rate needs the task's `labels`. List them, or drop the metric.")
+            return 100 * fmean(as_number(prediction) is None for prediction in predictions)
         valid = {label.strip() for label in labels}
         return 100 * fmean(prediction.strip() not in valid for prediction in predictions)
 

@@ -1,12 +1,16 @@
 """Rows of predictions -> scores."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmark.errors import InputError
-from benchmark.metrics import answers, classification, correlation, likelihood, overlap
+from benchmark.metrics import LOWER_IS_BETTER, answers, classification, correlation, likelihood, overlap
 from benchmark.metrics.local_metric import LocalMetric
+from benchmark.metrics.reporting import AVERAGE, OF_BENCHMARKS, Scoring, criteria, measured
+from benchmark.metrics.rules import RULES, Rows
 from lightning_modules.checks import suggestion
 
 METRIC_CLASSES: dict[str, type[LocalMetric]] = {
@@ -29,6 +33,58 @@ METRIC_CLASSES: dict[str, type[LocalMetric]] = {
     "bits_per_byte": likelihood.BitsPerByte,
 }
 _ROW_KEYS = {"predictions": "prediction"}
+
+
+def score_task(scoring: Scoring, rows: Rows) -> dict[str, float]:
+    """All the scores that `reported` names. Where a task has several sets, a row's `set` names its own."""
+    return _score_task(scoring, _by_set(rows), "")
+
+
+def merit(scoring: Scoring, rows: Rows) -> float:
+    """How good a checkpoint is for one task, higher being better: the mean of its `criteria`, over the rows' sets."""
+    return fmean(
+        -value if name in LOWER_IS_BETTER else value
+        for part in _by_set(rows).values() or [rows]
+        for name, value in _score_set(scoring, criteria(scoring), part).items()
+    )
+
+
+def benchmark_average(scoring: Scoring, scores: Mapping[str, float]) -> float:
+    """First the mean of each member's own metrics, so that a member with two counts once."""
+    members = scoring["members"].items()
+    return fmean(fmean(scores[f"{member}/{name}"] for name in leaf["metrics"]) for member, leaf in members)
+
+
+def _score_task(scoring: Scoring, sets: Mapping[str, Rows], prefix: str) -> dict[str, float]:
+    if "members" in scoring:
+        parts = {name: _score_task(leaf, sets, f"{name}/") for name, leaf in scoring["members"].items()}
+        return {AVERAGE: benchmark_average(scoring, _named(parts))} | _means(OF_BENCHMARKS, parts) | _named(parts)
+    names = measured(scoring)
+    if "sets" not in scoring:
+        return _score_set(scoring, names, sets.get(prefix.removesuffix("/"), []))
+    parts = {key: _score_set(scoring, names, sets.get(prefix + key, [])) for key in scoring["sets"]}
+    return _means(names, parts) | _named(parts)
+
+
+def _score_set(scoring: Scoring, names: Sequence[str], rows: Rows) -> dict[str, float]:
+    if "rule" not in scoring:
+        return score(names, rows, scoring["labels"])
+    return {name: score([name], RULES[scoring["rule"]](name, rows), scoring["labels"])[name] for name in names}
+
+
+def _by_set(rows: Rows) -> Mapping[str, Rows]:
+    sets = defaultdict(list)
+    for row in rows:
+        sets[row.get("set", "")].append(row)
+    return sets
+
+
+def _means(names: Sequence[str], parts: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
+    return {name: fmean(scores[name] for scores in parts.values() if name in scores) for name in names}
+
+
+def _named(parts: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
+    return {f"{part}/{name}": value for part, scores in parts.items() for name, value in scores.items()}
 
 
 def score(

@@ -13,6 +13,8 @@ from benchmark.workspace import Failure
 # By name, so that a worker imports torch only when a step needs it.
 _ACTIONS = {
     "reviews": "prepare:extract_reviews",
+    "hub": "prepare:pin_revision",
+    "released": "released:fetch_weights",
     "tokenizer": "prepare:make_tokenizer",
     "corpus": "prepare:tokenize_corpus",
     "examples": "prepare:tokenize_examples",

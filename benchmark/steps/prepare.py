@@ -1,25 +1,25 @@
 """Text to tokens."""
 
-import hashlib
-import heapq
 import json
 from collections.abc import Iterable, Iterator
-from itertools import chain
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
 from benchmark.data import reviews
-from benchmark.data.files import Files, content_hash
-from benchmark.data.reading import blamed_on, records, text_pairs
+from benchmark.data.corpus_writing import write_corpus
+from benchmark.data.examples import Example
+from benchmark.data.held_out import choose_held_out
+from benchmark.data.hub import latest_revision
+from benchmark.data.reading import blamed_on
 from benchmark.data.token_store import write_tokens
-from benchmark.data.tokenizer import load_tokenizer, train_tokenizer
+from benchmark.data.tokenizer import copy_released_tokenizer, load_tokenizer, train_tokenizer
 from benchmark.errors import InputError
 from benchmark.experiment.settings import TokenizerSettings
 from benchmark.steps.job import Job
+from benchmark.steps.source import Source
 
 TEXTS = "texts.jsonl"
-FEWEST_CORPUS_TOKENS = 16
-HELD_OUT_SHARE, MOST_HELD_OUT = 0.1, 1000
+_BATCH = 512
 
 
 def extract_reviews(job: Job) -> dict[str, Any]:
@@ -27,73 +27,85 @@ def extract_reviews(job: Job) -> dict[str, Any]:
     return {}
 
 
+def pin_revision(job: Job) -> dict[str, Any]:
+    try:
+        return {"revision": latest_revision(job.spec["name"], job.spec.get("branch"))}
+    except InputError as error:
+        wanted = "; ".join(job.context["wanted"])
+        fix = f"Connect to the hub, or pass --data-dir DIR (or set BENCHMARK_DATA) and put {wanted}."
+        fix = fix if wanted else "Check its name and the connection, or name files in its place."
+        raise InputError(f"{job.context['place']}: {error} {fix}") from None
+
+
 def make_tokenizer(job: Job) -> dict[str, Any]:
-    settings = TokenizerSettings(**job.spec["tokenizer"])
-    texts: list[str] = []
-    for spec, context in zip(job.spec["sources"], job.context.get("sources", []), strict=True):
-        source = _Source(job, spec, context)
-        with blamed_on(source.place):
-            found = source.documents() if "text" in spec else chain.from_iterable(source.pairs())
-            texts += _first_characters(found, settings.characters // len(job.spec["sources"]))
-            source.check_unchanged()
-    train_tokenizer(texts, settings.kind, settings.vocab_size, job.folder)
+    if released := job.spec.get("released"):
+        copy_released_tokenizer(job.context["location"], released["revision"], job.folder)
+    else:
+        settings = TokenizerSettings(**job.spec["tokenizer"])
+        train_tokenizer(_tokenizer_texts(job, settings.characters), settings.kind, settings.vocab_size, job.folder)
     return {"vocabulary_size": load_tokenizer(job.folder).vocabulary.size}
 
 
 def tokenize_corpus(job: Job) -> dict[str, Any]:
-    tokenizer, limit = load_tokenizer(job.input("tokenizer")), job.spec["tokens"]
-    source = _Source(job, job.spec["source"], job.context["source"])
-    with blamed_on(source.place), write_tokens(job.folder, "corpus") as corpus:
-        for document in source.documents():
-            corpus.add(tokenizer.encode([document])[0][: None if limit is None else limit - corpus.tokens])
-            if corpus.tokens == limit:
-                break
+    source = Source(job, job.spec["source"], job.context["source"])
+    with blamed_on(source.place):
+        result = write_corpus(
+            source.documents(), job.input("tokenizer"), job.folder, job.spec["tokens"], source.cleaner
+        )
         source.check_unchanged()
-        if corpus.tokens < FEWEST_CORPUS_TOKENS:
-            raise InputError(f"the corpus has only {corpus.tokens} tokens. Give it more text.")
-    return {"tokens": corpus.tokens, "documents": corpus.sequences}
+    return result
 
 
 def tokenize_examples(job: Job) -> dict[str, Any]:
-    tokenizer, part = load_tokenizer(job.input("tokenizer")), job.spec["part"]
-    source = _Source(job, job.spec["source"], job.context["source"])
+    tokenizer = load_tokenizer(job.input("tokenizer"))
+    source = Source(job, job.spec["source"], job.context["source"])
     with (
         blamed_on(source.place),
         write_tokens(job.folder, "inputs") as inputs,
         write_tokens(job.folder, "targets") as targets,
         (job.folder / TEXTS).open("w", encoding="utf-8") as texts,
     ):
-        held_out = set() if part == "all" else _held_out(text for text, _ in source.pairs())
-        for row, (text, target) in enumerate(source.pairs()):
-            if part == "all" or (_hash(text) in held_out) == (part == "held_out"):
-                for store, tokens in zip((inputs, targets), tokenizer.encode([text, target]), strict=True):
-                    store.add(tokens)
-                texts.write(json.dumps({"id": row, "input": text, "references": [target]}) + "\n")
+        examples = _part(source, job.spec)
+        while batch := list(islice(examples, _BATCH)):
+            encoded = tokenizer.encode(list(_both_sides(example for _, example in batch)))
+            for (row, example), input, target in zip(batch, encoded[::2], encoded[1::2], strict=True):
+                inputs.add(input)
+                targets.add(target)
+                line = {"id": row, "input": example.input, "references": example.references, **example.extras}
+                texts.write(json.dumps(line) + "\n")
         source.check_unchanged()
-    return {"examples": inputs.sequences}
+        if not inputs.sequences:
+            raise InputError("none of its rows can be trained on. Add examples.")
+    return {
+        "examples": inputs.sequences,
+        "mean_input_length": inputs.tokens / inputs.sequences,
+        "mean_target_length": targets.tokens / targets.sequences,
+    }
 
 
-class _Source:
-    def __init__(self, job: Job, spec: dict[str, Any], context: dict[str, Any]) -> None:
-        found = context["files"]
-        folder = job.input("reviews") if found["packaged"] else Path()
-        self._files = Files(tuple(folder / path for path in found["paths"]), found["columns"])
-        self._spec, self._encoding = spec, spec.get("encoding", "utf-8")
-        self.place: str = context["place"]
+def _tokenizer_texts(job: Job, characters: int) -> list[str]:
+    texts: list[str] = []
+    for spec, context in zip(job.spec["sources"], job.context.get("sources", []), strict=True):
+        source = Source(job, spec, context)
+        with blamed_on(source.place):
+            found = source.documents() if "text" in spec else _both_sides(source.examples(training=True))
+            found = source.cleaner.clean(found, job.folder) if source.cleaner else found
+            texts += _first_characters(found, characters // len(job.spec["sources"]))
+            source.check_unchanged()
+    return texts
 
-    def documents(self) -> Iterator[str]:
-        column = self._spec["text"]
-        texts = (record.values[column] for _, record in records(self._files, [column], self._encoding))
-        return (text for text in texts if text.strip())
 
-    def pairs(self) -> Iterator[tuple[str, str]]:
-        return text_pairs(self._files, self._spec["input"], self._spec["target"], self._spec["labels"], self._encoding)
+def _part(source: Source, spec: dict[str, Any]) -> Iterator[tuple[int, Example]]:
+    numbered = enumerate(source.examples(training=spec.get("training", False)))
+    if spec["part"] == "all":
+        return numbered
+    groups = (example.group for example in source.examples(training=True))
+    is_held_out = choose_held_out(groups, count_repeats="group" in spec["source"])
+    return (item for item in numbered if is_held_out(item[1].group) == (spec["part"] == "held_out"))
 
-    def check_unchanged(self) -> None:
-        """Otherwise new text would be stored under the old text's id."""
-        for path, (_, expected) in zip(self._files.paths, self._spec.get("contents", []), strict=False):
-            if content_hash(path) != expected:
-                raise InputError(f"{path} changed while it was being read. Run the command again.")
+
+def _both_sides(examples: Iterable[Example]) -> Iterator[str]:
+    return (text for example in examples for text in (example.input, example.references[0]))
 
 
 def _first_characters(texts: Iterable[str], room: int) -> Iterator[str]:
@@ -102,15 +114,3 @@ def _first_characters(texts: Iterable[str], room: int) -> Iterator[str]:
         room -= len(text)
         if room <= 0:
             return
-
-
-def _held_out(inputs: Iterable[str]) -> set[bytes]:
-    """Chosen by hash, so that an input which is repeated falls on one side only."""
-    distinct = set(map(_hash, inputs))
-    if len(distinct) < 2:
-        raise InputError("tuning holds out a part of the training data, but it has only one input. Add examples.")
-    return set(heapq.nsmallest(max(1, min(MOST_HELD_OUT, round(HELD_OUT_SHARE * len(distinct)))), distinct))
-
-
-def _hash(text: str) -> bytes:
-    return hashlib.blake2b(text.encode(), digest_size=8).digest()

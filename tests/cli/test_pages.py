@@ -8,7 +8,8 @@ import pytest
 from typer.main import get_command
 
 from benchmark.cli import app
-from benchmark.data.catalogue import CORPORA, TASKS
+from benchmark.data.catalogue import TASKS
+from benchmark.data.corpora import CORPORA
 from benchmark.metrics import METRICS
 from tests.harness import ROOT, Project
 

@@ -97,7 +97,7 @@ def test_a_bad_file_is_refused(load, text, message):
         ("model: {architecture: decoder_only, share_stacks: true}", "nothing to share"),
         ("evaluate.split: test", "all arms are scored on one split"),
         ("tasks: [sentiment, sentiment]", "listed twice"),
-        ("tasks: [sst2]", "pass --data-dir DIR or set BENCHMARK_DATA"),
+        ("tasks: [multi30k_en_fr]", "pass --data-dir DIR or set BENCHMARK_DATA"),
         ("tasks: [{name: sentiment, settings: {model.d_ff: 8}}]", 'a task cannot set "model.d_ff"'),
         ("tasks: [{name: sentiment, metrics: [pearson]}]", "a correlation needs targets that are numbers"),
         ("tasks: [{name: t, train: train.jsonl, input: text}]", 'as in input: "{text}"'),

@@ -63,12 +63,15 @@ CHANGES = {
     "tokenizer.vocab_size": (401, EVERYTHING),
     "tokenizer.train_on": ("tasks", EVERYTHING),
     "tokenizer.characters": (123, EVERYTHING),
+    "tokenizer.pretrained": ("google-t5/t5-small", EVERYTHING),
     **{f"model.{key}": (value, PRETRAIN) for key, value in MODEL_CHANGES.items()},
     **{f"pretrain.{key}": (value, PRETRAIN) for key, value in STAGE_CHANGES.items()},
     **{f"finetune.{key}": (value, FINETUNE) for key, value in STAGE_CHANGES.items()},
     "pretrain.corpus.path": ("project/validation.jsonl", EVERYTHING),
     "pretrain.corpus.text": ("reversed", EVERYTHING),
     "pretrain.corpus.encoding": ("cp1252", EVERYTHING),
+    "pretrain.corpus.clean": (True, EVERYTHING),
+    "pretrain.corpus.bad_words": ("project/corpus.txt", NOTHING),  # without cleaning
     "pretrain.corpus.tokens": (123, CORPUS),
     "pretrain.objective.name": ("replace_spans", PRETRAIN),
     "pretrain.objective.rate": (0.3, PRETRAIN),
@@ -129,7 +132,7 @@ def test_a_setting_changes_the_steps_that_it_affects_and_no_others(ids, key):
     [
         ({"input": "reverse: {text}"}, TASK_DATA),
         ({"target": "{text}"}, TASK_DATA),
-        ({"labels": ["a", "b"]}, TASK_DATA),
+        ({"group": "reversed"}, TASK_DATA),
         ({"encoding": "cp1252"}, TASK_DATA),
         ({"train": ["train.jsonl", "test.jsonl"]}, TRAIN_DATA),
         ({"validation": "test.jsonl"}, SCORED_DATA),
@@ -143,6 +146,13 @@ def test_a_setting_changes_the_steps_that_it_affects_and_no_others(ids, key):
 )
 def test_a_tasks_keys_change_the_steps_that_they_affect(ids, change, expected):
     assert changed(ids(), ids({"tasks": [TASK | change]})) == expected
+
+
+def test_label_words_change_the_tasks_data(ids, project):
+    (project.folder / "classes.csv").write_text("text,reversed\na,0\nb,1\n")
+    task = TASK | {"train": "classes.csv", "validation": "classes.csv"}
+    one, other = (ids({"tasks": [task | {"labels": labels}]}) for labels in (["no", "yes"], ["bad", "good"]))
+    assert changed(one, other) == TASK_DATA
 
 
 def test_swapping_parallel_files_changes_the_data(ids, project):

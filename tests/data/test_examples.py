@@ -1,8 +1,9 @@
 import pytest
 
 from benchmark import InputError
+from benchmark.data.examples import Form
 from benchmark.data.files import Files
-from benchmark.data.reading import text_pairs
+from benchmark.data.reading import records
 
 
 @pytest.fixture
@@ -10,7 +11,9 @@ def targets(tmp_path):
     def targets(values, labels):
         path = tmp_path / "a.csv"
         path.write_text("text,label\n" + "".join(f"a,{value}\n" for value in values))
-        return [target for _, target in text_pairs(Files((path,)), "{text}", "{label}", labels, "utf-8")]
+        form = Form("{text}", "{label}", labels)
+        examples = form.examples(records(Files((path,)), form.columns, "utf-8"), training=False)
+        return [example.references[0] for example in examples]
 
     return targets
 

@@ -1,0 +1,53 @@
+"""Corpora that an experiment can name."""
+
+from dataclasses import dataclass
+
+from benchmark.data.hub import HubSplit
+from benchmark.data.origins import Packaged, Published
+
+
+@dataclass(frozen=True)
+class Corpus:
+    origin: Packaged | Published
+    blend: tuple[tuple[HubSplit, int], ...] = ()
+    """Without its folder: data sets of the hub to interleave, each with its share of the characters."""
+    hub_credit: str | None = None
+    """Where the hub's text is not the folder's."""
+
+
+def _streamed(folder: str, credit: str, source: HubSplit) -> Published:
+    return Published(folder, credit, {"train": source})
+
+
+_C4 = "Data: C4 (Raffel et al. 2020), from Common Crawl, ODC-BY."
+_UNFILTERED = HubSplit("allenai/c4", "en.noclean", "train")
+_WIKIPEDIA = HubSplit("wikimedia/wikipedia", "20231101.en", "train")
+
+CORPORA = {
+    "reviews": Corpus(Packaged("corpus")),
+    "c4": Corpus(_streamed("c4", _C4, HubSplit("allenai/c4", "en", "train"))),
+    "c4_unfiltered": Corpus(_streamed("c4_unfiltered", _C4, _UNFILTERED)),
+    "realnews": Corpus(_streamed("realnews", _C4, HubSplit("allenai/c4", "realnewslike", "train"))),
+    "openwebtext": Corpus(
+        _streamed(
+            "openwebtext",
+            "Data: OpenWebText (Gokaslan and Cohen 2019), a stand-in for T5's WebText-like corpus.",
+            HubSplit("Skylion007/openwebtext", None, "train"),
+        )
+    ),
+    "wikipedia_en": Corpus(_streamed("wikipedia_en", "Data: Wikipedia's contributors, CC BY-SA.", _WIKIPEDIA)),
+    "wikipedia_books": Corpus(
+        _streamed(
+            "wikipedia_books",
+            "Data: Wikipedia's contributors, CC BY-SA, with books as a stand-in for the Toronto Books Corpus.",
+            _WIKIPEDIA,
+        ),
+        blend=((_WIKIPEDIA, 4), (HubSplit("emozilla/pg19", None, "train"), 1)),
+        hub_credit="Data: Wikipedia's contributors, CC BY-SA, with PG-19 (Rae et al. 2020) as a stand-in for the "
+        "Toronto Books Corpus.",
+    ),
+    "web_unfiltered": Corpus(
+        _streamed("web_unfiltered", "Data: WCXB (Foley 2026), CC BY 4.0, a stand-in for Common Crawl.", _UNFILTERED),
+        hub_credit=_C4,
+    ),
+}

@@ -1,0 +1,76 @@
+"""Data sets on the Hugging Face hub. Nothing here touches the network until a step runs."""
+
+import json
+import os
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from benchmark.data.columns import locate
+from benchmark.data.records import Record
+from benchmark.errors import InputError, is_disk_full
+
+CONVERTED = "refs/convert/parquet"
+"""The hub's own copy of a data set. It has a folder for each config."""
+
+_TIMEOUT_SECONDS = 10
+_BATCH = 100
+
+
+class HubSplit(NamedTuple):
+    name: str
+    config: str | None
+    split: str
+    branch: str | None = None
+
+    def __str__(self) -> str:
+        return f"hf:{self.name}{f':{self.config}' if self.config else ''} ({self.split})"
+
+
+def latest_revision(name: str, branch: str | None) -> str:
+    from huggingface_hub import HfApi
+
+    try:
+        return str(HfApi().dataset_info(name, revision=branch, timeout=_TIMEOUT_SECONDS).sha)
+    except Exception as error:  # the hub's client and its HTTP library share no base class
+        raise InputError(f"the hub did not give the data set {name} ({_reason(error)}).") from None
+
+
+def read_hub(
+    source: HubSplit, revision: str, columns: Sequence[str], nested: Collection[str], *, stream: bool
+) -> Iterator[Record]:
+    """Rows as a JSON file would give them. Unless it is streamed, the data set goes to the cache of `datasets`."""
+    os.environ["HF_UPDATE_DOWNLOAD_COUNTS"] = "0"
+    import datasets
+
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # for when a metric has imported the library already
+    datasets.disable_progress_bars()
+    row, chosen = 0, {"data_dir" if source.branch == CONVERTED else "name": source.config}
+    try:
+        data = datasets.load_dataset(source.name, **chosen, split=source.split, revision=revision, streaming=stream)
+        for batch in data.iter(_BATCH):
+            stored = list(batch.values())
+            found = locate(list(batch), columns, (), str(source))
+            for values in zip(*(stored[position] for position in found.values()), strict=True):
+                row += 1
+                named = zip(found, values, strict=True)
+                yield Record(row, {name: _text(value, name, name in nested, source) for name, value in named})
+    except Exception as error:
+        if isinstance(error, InputError) or is_disk_full(error):
+            raise
+        raise InputError(
+            f"{source} cannot be read ({_reason(error)}). Check its name and the connection, and run again."
+        ) from error
+    if not row:
+        raise InputError(f"{source}: empty, with no records to read. Name another data set.")
+
+
+def _text(value: object, column: str, may_nest: bool, source: HubSplit) -> str:
+    if isinstance(value, str):
+        return value
+    if not may_nest and not isinstance(value, int | float | None):
+        raise InputError(f'{source}: "{column}" holds a {type(value).__name__}, not text. Use another column.')
+    return "" if value is None else json.dumps(value)
+
+
+def _reason(error: Exception) -> str:
+    return " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__

@@ -1,0 +1,37 @@
+"""The names of a task's scores. Imports nothing heavy, so that `plan` stays quick.
+
+A scoring is the JSON of a task: `metrics`, `labels`, and where it has them `sets` and a `rule`. A benchmark's is
+`members`, which holds each member's by its name.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from benchmark.metrics import LIKELIHOOD_METRICS, NEED_NUMBERS
+
+Scoring = Mapping[str, Any]
+
+AVERAGE = "average"
+ALWAYS = ("nll", "bits_per_byte")
+OF_BENCHMARKS = (*ALWAYS, "invalid_rate")
+_DIAGNOSTIC = (*LIKELIHOOD_METRICS, "invalid_rate")
+
+
+def measured(scoring: Scoring) -> list[str]:
+    """What is computed on each set of a task."""
+    can_be_invalid = scoring["labels"] or any(metric in NEED_NUMBERS for metric in scoring["metrics"])
+    return list(dict.fromkeys([*scoring["metrics"], *ALWAYS, *(["invalid_rate"] if can_be_invalid else [])]))
+
+
+def criteria(scoring: Scoring) -> list[str]:
+    """What chooses a task's checkpoint. Likelihoods are on other scales, so they never share a mean."""
+    first = scoring["metrics"][0]
+    return [first] if first in _DIAGNOSTIC else [name for name in scoring["metrics"] if name not in _DIAGNOSTIC]
+
+
+def reported(scoring: Scoring) -> list[str]:
+    if "members" in scoring:
+        own = [f"{member}/{name}" for member, leaf in scoring["members"].items() for name in reported(leaf)]
+        return [AVERAGE, *OF_BENCHMARKS, *own]
+    names = measured(scoring)
+    return names + [f"{key}/{name}" for key in scoring.get("sets", ()) for name in names]
