@@ -54,7 +54,13 @@ class Seq2SeqModule(LightningModule):
     def start_from(self, state_dict: Mapping[str, Tensor]) -> None:
         """Load the weights of another module's `model`. They must fit exactly, but may lack the adapters."""
         adapters = {name: weights for name, weights in self.model.state_dict().items() if ".adapter." in name}
-        self.model.load_state_dict({**adapters, **state_dict} if adapters.keys().isdisjoint(state_dict) else state_dict)
+        weights = {**adapters, **state_dict} if adapters.keys().isdisjoint(state_dict) else state_dict
+        self.model.load_state_dict(weights)
+        # Shared stacks have the names of separate ones, so torch would let the decoder's weights replace the encoder's.
+        first_names = {parameter: name for name, parameter in self.model.named_parameters()}
+        for name, parameter in self.model.named_parameters(remove_duplicate=False):
+            if name != (first := first_names[parameter]) and not weights[name].equal(weights[first]):
+                raise RuntimeError(f"the model shares {first} with {name}, but the weights given for the two differ")
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return build_optimizer(self.model, self._optimizer_config)

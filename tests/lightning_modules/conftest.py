@@ -15,10 +15,14 @@ def architecture(request):
 def tiny_model():
     """Builds a seeded model of 64 ids."""
 
-    def build(architecture="encoder_decoder", **settings):
+    def build(architecture="encoder_decoder", adapter_size=None, **settings):
         sizes = {"layers": 2, "d_model": 32, "d_ff": 48, "heads": 4, "dropout": 0.0}
         torch.manual_seed(0)
-        return ModelConfig(architecture, **sizes | settings).build(64)
+        model = ModelConfig(architecture, **sizes | settings).build(64, adapter_size)
+        for name, weights in model.named_parameters():
+            if ".adapter.up." in name:  # new adapters add nothing, which would hide a fault in them
+                torch.nn.init.normal_(weights, std=0.3)
+        return model
 
     return build
 

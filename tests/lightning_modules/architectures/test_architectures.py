@@ -8,6 +8,12 @@ import torch
 
 from lightning_modules import ModelConfig, Pair
 
+WITH_OPTIONS = pytest.mark.parametrize(
+    "options",
+    [{}, {"positions": "rotary", "feed_forward": "geglu", "head_width": 6, "adapter_size": 5}],
+    ids=["as in t5", "with options"],
+)
+
 
 def logits(model, pairs, pack=True):
     return model(model.collate(pairs, pack=pack)).detach()
@@ -29,8 +35,9 @@ def test_labels_are_each_target_and_its_end_token(architecture, tiny_model, pair
     assert labels.tolist() == [token for pair in pairs for token in (*pair.targets, 1)]
 
 
-def test_packing_saves_rows_and_changes_neither_loss_nor_gradients(architecture, tiny_model, pairs):
-    model = tiny_model(architecture)
+@WITH_OPTIONS
+def test_packing_saves_rows_and_changes_neither_loss_nor_gradients(architecture, tiny_model, pairs, options):
+    model = tiny_model(architecture, **options)
     batch = model.collate(pairs)
     layout = batch.target_layout if architecture == "encoder_decoder" else batch.layout
     assert len(layout.examples_RL) < len(pairs)
@@ -39,17 +46,19 @@ def test_packing_saves_rows_and_changes_neither_loss_nor_gradients(architecture,
     torch.testing.assert_close(packed[1], unpacked[1], rtol=1e-4, atol=1e-4)
 
 
+@WITH_OPTIONS
 @pytest.mark.parametrize("pack", [True, False])
-def test_an_example_scores_the_same_alone_as_in_any_batch(architecture, tiny_model, pack):
-    model, rng = tiny_model(architecture), np.random.default_rng(0)
+def test_an_example_scores_the_same_alone_as_in_any_batch(architecture, tiny_model, pack, options):
+    model, rng = tiny_model(architecture, **options), np.random.default_rng(0)
     for longest in (2, 3, 5, 9, 17, 40):
         pairs = [Pair(*(rng.integers(3, 64, rng.integers(longest)) for _ in range(2))) for _ in range(7)]
         alone = torch.cat([logits(model, [pair]) for pair in pairs])
         torch.testing.assert_close(logits(model, pairs, pack), alone, rtol=1e-4, atol=1e-5)
 
 
-def test_training_and_inference_compute_the_same_logits(architecture, tiny_model, pairs):
-    model = tiny_model(architecture)
+@WITH_OPTIONS
+def test_training_and_inference_compute_the_same_logits(architecture, tiny_model, pairs, options):
+    model = tiny_model(architecture, **options)
     in_training = logits(model, pairs)
     with torch.inference_mode():
         torch.testing.assert_close(logits(model.eval(), pairs), in_training, rtol=1e-4, atol=1e-5)
@@ -76,9 +85,10 @@ def test_every_input_reaches_the_first_logit(architecture, tiny_model, pairs):
         assert not torch.equal(logits(model, [Pair(changed(inputs, position), targets)])[0], before)
 
 
+@WITH_OPTIONS
 @torch.inference_mode()
-def test_cached_logits_equal_uncached_while_rows_are_reordered_and_dropped(architecture, tiny_model, pairs):
-    model, rng = tiny_model(architecture).eval(), np.random.default_rng(0)
+def test_cached_logits_equal_uncached_while_rows_are_reordered_and_dropped(architecture, tiny_model, pairs, options):
+    model, rng = tiny_model(architecture, **options).eval(), np.random.default_rng(0)
     pairs = [Pair(pair.inputs, rng.integers(3, 64, 140)) for pair in pairs]
     uncached = logits(model, pairs).unflatten(0, (len(pairs), -1))
     decoding, rows = model.start_decoding([pair.inputs for pair in pairs]), list(range(len(pairs)))
@@ -111,9 +121,10 @@ def test_the_first_loss_is_near_that_of_a_uniform_guess(architecture, layers, d_
         assert model.loss(batch)[1].item() / 64 == pytest.approx(math.log(4096), abs=1.5)
 
 
-def test_attention_to_an_empty_input_gives_queries_and_keys_no_gradient(tiny_model, pairs):
+@WITH_OPTIONS
+def test_attention_to_an_empty_input_gives_queries_and_keys_no_gradient(tiny_model, pairs, options):
     """The softmax over one key is constant. Adafactor and Muon would scale any rounding error up to a full step."""
-    model = tiny_model()
+    model = tiny_model(**options)
     loss, _ = model.loss(model.collate([Pair(pair.inputs[:0], pair.targets) for pair in pairs]))
     loss.backward()
     for attention in model.decoder.cross_attention:

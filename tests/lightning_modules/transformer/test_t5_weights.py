@@ -5,15 +5,14 @@ import copy
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoTokenizer, T5Config, T5ForConditionalGeneration
 
 from lightning_modules import Pair
 from lightning_modules.prediction import greedy
 from lightning_modules.transformer.t5_weights import from_t5
+from tests.t5_models import FLAN_T5_SMALL, LAYOUTS, T5_SMALL, cached_or_skip, tiny_t5
 
-T5_SMALL = "google-t5/t5-small"
 IGNORED = -100
 TEXTS = {
     "translate English to German: The house is wonderful.": "Das Haus ist wunderbar.",
@@ -40,49 +39,34 @@ def their_greedy(t5, inputs, max_length):
     return [row[: [*row, 1].index(1)] for row in rows[:, 1:].tolist()]
 
 
-def tiny_t5(**settings):
-    sizes = {"vocab_size": 64, "d_model": 32, "d_kv": 8, "d_ff": 48, "num_heads": 4, "num_layers": 3}
-    config = T5Config(**sizes | settings, num_decoder_layers=2, dropout_rate=0.0, decoder_start_token_id=0)
-    torch.manual_seed(0)
-    t5 = T5ForConditionalGeneration(config).eval()
-    for name, parameter in t5.named_parameters():
-        if "layer_norm" in name:  # all ones would hide a norm that is loaded into the wrong place
-            torch.nn.init.normal_(parameter)
-    return t5
-
-
-@pytest.fixture(scope="module")
-def t5_small():
-    cached = all(try_to_load_from_cache(T5_SMALL, name) for name in ("model.safetensors", "tokenizer.json"))
-    if not cached:
-        try:  # one short request, where a download would retry for a long time
-            get_hf_file_metadata(hf_hub_url(T5_SMALL, "config.json"), timeout=3)
-        except Exception as error:  # its type depends on the hub client's HTTP library
-            pytest.skip(f"{T5_SMALL} cannot be downloaded: {error!r}")
-    t5 = T5ForConditionalGeneration.from_pretrained(T5_SMALL, local_files_only=cached)
-    tokenizer = AutoTokenizer.from_pretrained(T5_SMALL, local_files_only=cached)
+@pytest.fixture(scope="module", params=[T5_SMALL, FLAN_T5_SMALL])
+def released(request):
+    cached = cached_or_skip(request.param)
+    t5 = T5ForConditionalGeneration.from_pretrained(request.param, local_files_only=cached)
+    tokenizer = AutoTokenizer.from_pretrained(request.param, local_files_only=cached)
     pairs = [Pair(*(np.array(tokenizer.encode(text)[:-1]) for text in both)) for both in TEXTS.items()]
     return t5, from_t5(t5).eval(), tokenizer, pairs
 
 
 @torch.no_grad()
-def test_t5_small_gives_the_same_logits(t5_small):
-    t5, ours, _, pairs = t5_small
+def test_a_released_model_gives_the_same_logits(released):
+    t5, ours, _, pairs = released
     torch.testing.assert_close(ours(ours.collate(pairs)), their_logits_and_loss(t5, pairs)[0], rtol=1e-4, atol=1e-4)
 
 
-def test_t5_small_gives_the_same_greedy_text(t5_small):
-    t5, ours, tokenizer, pairs = t5_small
+def test_a_released_model_gives_the_same_greedy_text(released):
+    t5, ours, tokenizer, pairs = released
     inputs = [pair.inputs for pair in pairs]
     outputs = greedy(ours, inputs, 12)
     assert outputs == their_greedy(t5, inputs, 12)
-    assert tokenizer.decode(outputs[0]) == "Das Haus ist wunderbar."
+    assert tokenizer.decode(outputs[0]).startswith("Das Haus ist ")
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("pack", [True, False])
-def test_a_random_t5_gives_the_same_logits_loss_and_gradients(pairs, pack):
+def test_a_random_t5_gives_the_same_logits_loss_and_gradients(pairs, pack, layout):
     pairs = [*pairs, Pair(np.arange(150) % 61 + 3, np.arange(140) % 59 + 3)]
-    t5 = tiny_t5()
+    t5 = tiny_t5(**LAYOUTS[layout])
     ours = from_t5(t5).train()
     logits, loss = their_logits_and_loss(t5, pairs)
     batch = ours.collate(pairs, pack=pack)
@@ -95,6 +79,10 @@ def test_a_random_t5_gives_the_same_logits_loss_and_gradients(pairs, pack):
     gradients = copy.deepcopy(t5)  # as weights, so that they convert to our names
     for holder, parameter in zip(gradients.parameters(), t5.parameters(), strict=True):
         holder.data = parameter.grad
+    if (
+        not ours.config.tie_embeddings
+    ):  # our output layer is sqrt(d_model) times theirs, and its gradient that much less
+        gradients.lm_head.weight.data /= 32
     torch.testing.assert_close(
         {name: parameter.grad for name, parameter in ours.named_parameters()},
         {name: parameter.data for name, parameter in from_t5(gradients).named_parameters()},
@@ -103,19 +91,25 @@ def test_a_random_t5_gives_the_same_logits_loss_and_gradients(pairs, pack):
     )
 
 
-def test_a_random_t5_gives_the_same_greedy_tokens(pairs):
-    t5, inputs = tiny_t5(), [pair.inputs for pair in pairs]
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_random_t5_gives_the_same_greedy_tokens(pairs, layout):
+    t5, inputs = tiny_t5(**LAYOUTS[layout]), [pair.inputs for pair in pairs]
     outputs = greedy(from_t5(t5), inputs, 10)
     assert outputs == their_greedy(t5, inputs, 10)
     assert len({tuple(output) for output in outputs}) > 1
 
 
-def test_fresh_weights_have_t5s_spread(tiny_model):
+@pytest.mark.parametrize(("ours", "theirs"), [("relu", "relu"), ("geglu", "gated-gelu")])
+def test_fresh_weights_have_t5s_spread(tiny_model, ours, theirs):
     sizes = {"d_model": 128, "d_ff": 256}
-    theirs = from_t5(T5ForConditionalGeneration(T5Config(vocab_size=64, num_layers=2, num_heads=16, d_kv=8, **sizes)))
+    config = T5Config(vocab_size=64, num_layers=2, num_heads=16, d_kv=12, feed_forward_proj=theirs, **sizes)
+    models = (
+        tiny_model(heads=16, head_width=12, feed_forward=ours, **sizes),
+        from_t5(T5ForConditionalGeneration(config)),
+    )
     spreads = [
         {name: weights.square().mean().sqrt().item() for name, weights in model.state_dict().items()}
-        for model in (tiny_model(heads=16, **sizes), theirs)
+        for model in models
     ]
     assert spreads[0] == pytest.approx(spreads[1], rel=0.2)
 
@@ -123,3 +117,10 @@ def test_fresh_weights_have_t5s_spread(tiny_model):
 def test_a_layout_that_the_stack_cannot_hold_is_refused():
     with pytest.raises(ValueError, match="relative_attention_max_distance is 64"):
         from_t5(tiny_t5(relative_attention_max_distance=64))
+
+
+def test_an_output_layer_that_contradicts_its_config_is_refused():
+    t5 = tiny_t5()
+    t5.lm_head.weight = torch.nn.Parameter(t5.shared.weight + 1)
+    with pytest.raises(ValueError, match="its weights for the two differ"):
+        from_t5(t5)
