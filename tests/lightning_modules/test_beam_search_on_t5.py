@@ -1,0 +1,63 @@
+"""On a released T5, beam search gives what transformers' does under the same penalty."""
+
+import numpy as np
+import pytest
+from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+from transformers import AutoTokenizer, T5ForConditionalGeneration
+
+from lightning_modules.beam_search import beam_search
+from lightning_modules.transformer.t5_weights import from_t5
+
+T5_SMALL = "google-t5/t5-small"
+MAX_LENGTH = 20
+TEXTS = [
+    "translate English to German: A man in a blue shirt is standing on a ladder cleaning windows.",
+    "translate English to German: Well, I guess we could give it a go.",
+    "translate English to French: Two young children are playing with a ball on the beach.",
+    "translate English to Romanian: Nobody knows for sure what happened next.",
+    "summarize: The river rose overnight. The town closed both of its bridges, and the schools stayed shut.",
+    "summarize: Prices fell again in May. Shops say that people are waiting for the summer sales.",
+    "question: Why was the train late? context: The train was late because snow had blocked the line near the pass.",
+    "The <extra_id_0> walks in <extra_id_1> park",
+]
+SEARCHES = [(2, 0.6), (4, 0.6), (8, 0.6), (4, 0.0), (4, 2.0)]
+
+
+class PaperPenalty(float):
+    """transformers divides by `length ** length_penalty`. With this as the exponent, that is the paper's divisor."""
+
+    def __rpow__(self, length):
+        return ((5 + length) / 6) ** float(self)
+
+
+@pytest.fixture(scope="module")
+def t5_and_tokenizer():
+    cached = all(try_to_load_from_cache(T5_SMALL, name) for name in ("model.safetensors", "tokenizer.json"))
+    if not cached:
+        try:  # one short request, where a download would retry for a long time
+            get_hf_file_metadata(hf_hub_url(T5_SMALL, "config.json"), timeout=3)
+        except Exception as error:  # its type depends on the hub client's HTTP library
+            pytest.skip(f"{T5_SMALL} cannot be downloaded: {error!r}")
+    return [
+        kind.from_pretrained(T5_SMALL, local_files_only=cached) for kind in (T5ForConditionalGeneration, AutoTokenizer)
+    ]
+
+
+@pytest.mark.slow
+def test_t5_small_gives_the_same_outputs(t5_and_tokenizer):
+    t5, tokenizer = t5_and_tokenizer
+    model, inputs = from_t5(t5), [np.array(tokenizer.encode(text)[:-1]) for text in TEXTS]
+
+    def theirs(beams, length_penalty):
+        batch = tokenizer(TEXTS, padding=True, return_tensors="pt")
+        # By default, transformers stops on a guess that no beam can still win.
+        rows = t5.generate(
+            **batch, max_new_tokens=MAX_LENGTH, num_beams=beams, length_penalty=length_penalty, early_stopping="never"
+        )
+        return [row[: [*row, 1].index(1)] for row in rows[:, 1:].tolist()]
+
+    found = {(beams, alpha): beam_search(model, inputs, MAX_LENGTH, beams, alpha) for beams, alpha in SEARCHES}
+    assert found == {(beams, alpha): theirs(beams, PaperPenalty(alpha)) for beams, alpha in SEARCHES}
+    # These texts tell the widths apart, the strengths of the penalty, and its two forms.
+    assert found[2, 0.6] != found[8, 0.6]
+    assert found[4, 0.0] != found[4, 2.0] != theirs(4, 2.0)
