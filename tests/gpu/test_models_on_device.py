@@ -7,18 +7,33 @@ from pytorch_lightning.utilities import move_data_to_device
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lightning_modules import ModelConfig, Pair
+from lightning_modules.freezing import freeze_all_but_adapters_and_norms
 from lightning_modules.prediction import greedy, likelihoods
 
 pytestmark = pytest.mark.gpu
 
 FUSED = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION]
 PRECISIONS = pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-3), (True, 0.2)], ids=["fp32", "bf16"])
+OPTIONS = {
+    "as in t5": {},
+    "geglu untied": {"feed_forward": "geglu", "tie_embeddings": False, "head_width": 24},
+    "swiglu rotary": {"feed_forward": "swiglu", "positions": "rotary"},
+    "adapters": {},
+}
 
 
-@pytest.fixture
-def on_cpu(architecture):
+@pytest.fixture(params=OPTIONS)
+def on_cpu(architecture, request):
     torch.manual_seed(0)
-    return ModelConfig(architecture, layers=2, d_model=64, d_ff=128, heads=2, dropout=0.0).build(64)
+    config = ModelConfig(architecture, layers=2, d_model=64, d_ff=128, heads=2, dropout=0.0, **OPTIONS[request.param])
+    if request.param != "adapters":
+        return config.build(64)
+    model = config.build(64, adapter_size=32)
+    freeze_all_but_adapters_and_norms(model)
+    for name, weights in model.named_parameters():
+        if ".adapter.up." in name:  # new adapters add nothing, which would hide a fault in them
+            torch.nn.init.normal_(weights, std=0.1)
+    return model
 
 
 @pytest.fixture
@@ -34,7 +49,7 @@ def loss_and_gradients(model, pairs, *, pack=True, bf16=False):
     batch = collate(model, pairs, pack)
     with torch.autocast(batch.labels_N.device.type, torch.bfloat16, enabled=bf16):
         loss = model.loss(batch)[0] / len(batch.labels_N)
-    names, parameters = zip(*model.named_parameters(), strict=True)
+    names, parameters = zip(*(named for named in model.named_parameters() if named[1].requires_grad), strict=True)
     gradients = [gradient.cpu() for gradient in torch.autograd.grad(loss, parameters)]
     return {"loss": loss.detach().cpu(), **dict(zip(names, gradients, strict=True))}
 
@@ -60,13 +75,13 @@ def test_fp32_predictions_agree_with_the_cpu(model, on_cpu, pairs):
 
 @PRECISIONS
 @pytest.mark.parametrize("length", [1, 6, 32, 130])
-def test_fused_attention_trains_the_position_bias_at_odd_lengths(model, on_cpu, length, bf16, tolerance):
+def test_fused_attention_gives_every_weight_its_gradient_at_odd_lengths(model, on_cpu, length, bf16, tolerance):
     rng = np.random.default_rng(0)
     pairs = [Pair(rng.integers(3, 64, size), rng.integers(3, 64, size + 2)) for size in (length, length // 2, length)]
     expected = loss_and_gradients(on_cpu, pairs)
     with sdpa_kernel(FUSED):  # a fall-back to the slow kernel is an error
         actual = loss_and_gradients(model, pairs, bf16=bf16)
-    assert actual["decoder.positions.table.weight"].any()
+    assert all(tensor.any() for tensor in actual.values())
     assert_agree(actual, expected, tolerance)
 
 

@@ -1,6 +1,7 @@
 """Also the program that torchrun starts on each rank."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +25,15 @@ DDP_CASES = {
     "shared stacks": {"share_stacks": True},
     "decoder only": {"architecture": "decoder_only", "optimizer": "adamw"},
     "prefix lm": {"architecture": "prefix_lm", "optimizer": "muon"},
+    "gated rotary": {"feed_forward": "geglu", "positions": "rotary"},
+    "adapters": {"method": "adapters"},
+    "unfreezing": {"method": "gradual_unfreezing", "layers": 2, "optimizer": "adamw"},
+}
+VARIANTS = {
+    "as in t5": {},
+    "gated rotary": {"feed_forward": "swiglu", "positions": "rotary"},
+    "adapters": {"method": "adapters"},
+    "unfreezing": {"method": "gradual_unfreezing", "layers": 3},
 }
 
 
@@ -44,7 +54,11 @@ def train(
     devices=1,
     batch_size=7,
     dropout=0.0,
+    layers=1,
     share_stacks=False,
+    feed_forward="relu",
+    positions="relative",
+    method="full",
     checkpoints=None,
     resume_from=None,
     **trainer_settings,
@@ -52,9 +66,12 @@ def train(
     """Each step's loss and the final weights, on copying eight texts of unequal length."""
     rng = np.random.default_rng(0)
     texts = [rng.integers(3, 64, length) for length in (1, 2, 3, 4, 6, 9, 12, 18)]
-    config = ModelConfig(architecture, 1, d_model=64, d_ff=128, heads=2, dropout=dropout, share_stacks=share_stacks)
+    options = {"share_stacks": share_stacks, "feed_forward": feed_forward, "positions": positions}
+    config = ModelConfig(architecture, layers, d_model=64, d_ff=128, heads=2, dropout=dropout, **options)
     rates = OptimizerConfig(optimizer, lr=0.005 if "adam" in optimizer else 0.02, schedule="constant")
-    module, losses = Seq2SeqModule(config, 64, rates, steps=steps), Losses(steps)
+    adapter_size = 32 if method == "adapters" else None
+    module = Seq2SeqModule(config, 64, rates, steps=steps, method=method, adapter_size=adapter_size)
+    losses = Losses(steps)
     saving = [ModelCheckpoint(checkpoints, "{step}", every_n_train_steps=3, save_top_k=-1)] if checkpoints else []
     Trainer(
         accelerator=accelerator,
@@ -80,17 +97,42 @@ def test_bf16_training_is_finite_and_learns(device, architecture, optimizer):
     assert losses[-5:].mean() < losses[0] / 2
 
 
+@pytest.mark.parametrize("variant", list(VARIANTS)[1:])
+def test_bf16_training_learns_in_each_variant(device, architecture, variant):
+    losses, _ = train(device.type, 40, architecture, "adamw", dropout=0.1, precision="bf16-mixed", **VARIANTS[variant])
+    assert losses[-5:].mean() < 0.75 * losses[0]
+
+
 @pytest.mark.parametrize("optimizer", DEFAULTS)
-def test_fp32_training_agrees_with_the_cpu(device, optimizer):
-    on_device, on_cpu = (train(accelerator, 5, optimizer=optimizer)[0] for accelerator in (device.type, "cpu"))
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+@pytest.mark.parametrize(
+    ("variant", "trained"),
+    [("adapters", r".*(\.adapter\.|\.norm\.)"), ("unfreezing", r"embedding\.|\w+\.norm\.|\w+\.\w+\.[12]\.")],
+    ids=["adapters", "two of three phases"],
+)
+def test_only_the_right_weights_change(device, optimizer, precision, variant, trained, tmp_path):
+    _, start = train(device.type, 0, **VARIANTS[variant])
+    train(device.type, 6, optimizer=optimizer, precision=precision, checkpoints=tmp_path, **VARIANTS[variant])
+    weights = torch.load(tmp_path / "step=3.ckpt", "cpu")["state_dict"]
+    changed = {name for name in start if not weights[name].equal(start[name])}
+    assert changed == {name for name in start if re.match(rf"model\.(?:{trained})", name)}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("optimizer", DEFAULTS)
+def test_fp32_training_agrees_with_the_cpu(device, optimizer, variant):
+    settings = {"optimizer": optimizer, **VARIANTS[variant]}
+    on_device, on_cpu = (train(accelerator, 5, **settings)[0] for accelerator in (device.type, "cpu"))
     torch.testing.assert_close(on_device, on_cpu, rtol=0, atol=loss_tolerance(device, optimizer))
 
 
 @pytest.mark.parametrize("optimizer", DEFAULTS)
 @pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
-def test_training_resumes_bit_for_bit_with_dropout(device, optimizer, precision, tmp_path):
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_training_resumes_bit_for_bit_with_dropout(device, optimizer, precision, variant, tmp_path):
     # A GPU adds up gradients in a fixed order only when asked to.
     settings = {"optimizer": optimizer, "dropout": 0.1, "precision": precision, "deterministic": True}
+    settings |= VARIANTS[variant]
     losses, weights = train(device.type, 6, checkpoints=tmp_path, **settings)
     resumed_losses, resumed_weights = train(device.type, 6, resume_from=tmp_path / "step=3.ckpt", **settings)
     assert resumed_losses.tolist() == [0, 0, 0, *losses[3:].tolist()]
