@@ -3,7 +3,6 @@
 import json
 import re
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +33,6 @@ class Released:
     """Of the embedding, as released."""
 
 
-@cache
 def find_released(name: str, folder: Path) -> Released:
     """`name` is a folder, which may be relative to `folder`, or else a hub name."""
     local = _local_folder(name, folder)

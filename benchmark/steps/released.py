@@ -32,14 +32,21 @@ def fetch_weights(job: Job) -> dict[str, Any]:
 
 def _load(location: str, revision: str | None) -> EncoderDecoder:
     try:
-        t5, found = T5ForConditionalGeneration.from_pretrained(
-            location, revision=revision or "main", dtype=torch.float32, output_loading_info=True
+        loaded: Any = T5ForConditionalGeneration.from_pretrained(
+            location,
+            revision=revision or "main",
+            dtype=torch.float32,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,
         )
-        # transformers only warns, and draws what is missing at random.
+        t5, found = loaded
+        # transformers only warns, and draws what is missing or misshapen at random.
         if missing := sorted(found["missing_keys"]):
             raise ValueError(f"it lacks {len(missing)} of the weights that its config calls for, such as {missing[0]}")
         if spare := sorted(key for key in found["unexpected_keys"] if ".block." in key):
             raise ValueError(f"it has layers that its config leaves out, such as {spare[0]}")
+        if misshapen := sorted(key for key, *_ in found["mismatched_keys"]):
+            raise ValueError(f"some weights have other shapes than its config gives them, such as {misshapen[0]}")
         return from_t5(t5)
     except Exception as error:  # each file format and the hub client have their own types
         if is_disk_full(error) or isinstance(error, MemoryError):

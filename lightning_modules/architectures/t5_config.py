@@ -39,7 +39,7 @@ def read_t5_config(config: Mapping[str, Any]) -> tuple[dict[str, Any], int]:
             raise ValueError(f"its {key} is {theirs[key]!r}, but must be a whole number above 0")
     if type(dropout := theirs.get("dropout_rate", 0.1)) not in (int, float):
         raise ValueError(f"its dropout_rate is {dropout!r}, but must be a number")
-    sizes = {
+    sizes: dict[str, Any] = {
         "architecture": "encoder_decoder",
         "encoder_layers": theirs["num_layers"],
         "decoder_layers": theirs["num_decoder_layers"],
