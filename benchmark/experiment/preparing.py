@@ -171,7 +171,8 @@ class Preparation:
         if not files.packaged:
             with blamed_on(place):
                 # Hidden labels show in the first row.
-                list(form.examples(first_records(files, form.columns, task.encoding, form.nested), training=False))
+                firsts = first_records(files, form.columns, task.encoding, form.nested)
+                list(form.examples(firsts, training=split == "train"))
                 # Not left to the step that tokenizes, which may have been done for other metrics.
                 if task.needs_numbers and not task.labels and form.shape != "stsb":
                     form.check_numeric_targets(records(files, form.columns, task.encoding, form.nested))

@@ -1,0 +1,54 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from benchmark.data.files import content_hash
+from benchmark.errors import InputError
+from benchmark.experiment.loading import Options, load_experiment
+from benchmark.experiment.preparing import Preparation
+from benchmark.experiment.step import lineage
+from benchmark.steps.execution import execute
+from benchmark.steps.prepare import TEXTS
+from benchmark.sweep.launcher import job_for
+from benchmark.workspace import Workspace
+
+
+class Prepared:
+    """One arm's real prepare steps, run in this process."""
+
+    def __init__(self, workspace, settings, data_dir):
+        document = {"scale": "smoke", "settings": {"tokenizer.kind": "bytes"}, "arms": {"a": settings}}
+        experiment = load_experiment(document, Options(data_dir=data_dir))
+        self.workspace, self.steps, (self.arm,) = workspace, Preparation(experiment, content_hash), experiment.arms
+        self.task = self.arm.tasks[0]
+
+    def step(self, split, part="all", key=""):
+        return self.steps.examples(self.task, split, part, self.steps.tokenizer(self.arm), key)
+
+    def run(self, goal):
+        for step in lineage([goal]):
+            if not self.workspace.is_done(step.id) and (failure := execute(job_for(step, self.workspace, 1, False))):
+                raise (InputError if failure.kind == "input" else AssertionError)(failure.cause)
+        return self.workspace.result(goal.id)
+
+    def rows(self, split, part="all", key=""):
+        self.run(step := self.step(split, part, key))
+        return list(map(json.loads, (self.workspace.step(step.id) / TEXTS).read_bytes().splitlines()))
+
+
+@pytest.fixture
+def prepared(tmp_path, monkeypatch):
+    """`files` maps paths under the data folder to their rows."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("BENCHMARK_DATA", raising=False)
+    Path("data").mkdir()
+
+    def prepared(settings, files=None, data_dir="data"):
+        for name, rows in (files or {}).items():
+            Path("data", name).parent.mkdir(exist_ok=True)
+            Path("data", name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+        return Prepared(workspace, settings, data_dir)
+
+    with (workspace := Workspace.at("runs")).owned():
+        yield prepared
