@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 PYTEST = $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
 
-.PHONY: run ui test test-slow test-gpu check bench
+.PHONY: run ui test test-slow test-gpu check bench bench-corpus
 
 run: $(VENV)/.installed
 	$(BIN)/python -m benchmark run experiments/objectives.yaml $(ARGS)
@@ -30,6 +30,9 @@ check: $(VENV)/.installed-dev
 
 bench: $(VENV)/.installed
 	$(BIN)/python benchmarks/harness.py $(ARGS)
+
+bench-corpus: $(VENV)/.installed
+	$(BIN)/python benchmarks/corpus.py $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -20,6 +20,7 @@ WEIGHTS = "weights.pt"
 PREDICTIONS = "predictions.jsonl"
 PROGRESS = "progress.jsonl"
 CHECKPOINT = "checkpoint.pt"
+CANDIDATE = "candidate-{}.pt"
 HEARTBEAT = "heartbeat.json"
 MICRO_BATCH = "micro_batch.json"
 CLEANED = "cleaned"
@@ -118,7 +119,8 @@ class Workspace:
         partial, final = self.partial(step_id), self.step(step_id)
         for name, content in {RECIPE: recipe, RESULT: result}.items():
             (partial / name).write_text(json.dumps(content, indent=1) + "\n")
-        scraps = {CHECKPOINT, HEARTBEAT, MICRO_BATCH, *(path.name for path in partial.glob(f"*{UNFINISHED}"))}
+        patterns = (CHECKPOINT, HEARTBEAT, MICRO_BATCH, CANDIDATE.format("*"), f"*{UNFINISHED}")
+        scraps = {path.name for pattern in patterns for path in partial.glob(pattern)}
         outputs = [path for path in partial.iterdir() if path.name not in scraps]
         for path in outputs:
             with path.open("rb") as file:

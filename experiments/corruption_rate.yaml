@@ -1,4 +1,3 @@
-# After Table 6 of the T5 paper.
 title: Does the corruption rate matter?
 baseline: rate_15
 arms:
@@ -6,3 +5,6 @@ arms:
   rate_15: {pretrain.objective: {name: replace_spans, rate: 0.15}}
   rate_25: {pretrain.objective: {name: replace_spans, rate: 0.25}}
   rate_50: {pretrain.objective: {name: replace_spans, rate: 0.50}}
+paper:
+  table: 6
+  rows: {rate_10: 10%, rate_15: 15%, rate_25: 25%, rate_50: 50%}

@@ -1,4 +1,4 @@
-# After Table 4 of the T5 paper, with its baseline objective and no pre-training beside it.
+# The paper's baseline objective and no pre-training stand beside the three rows of its table.
 title: Which pre-training objective transfers best?
 baseline: replace_spans
 arms:
@@ -7,3 +7,6 @@ arms:
   prefix_lm: {pretrain.objective: prefix_lm}
   deshuffling: {pretrain.objective: deshuffling}
   no_pretraining: {pretrain: null}
+paper:
+  table: 4
+  rows: {prefix_lm: Prefix language modeling, bert_style: BERT-style, deshuffling: Deshuffling}

@@ -1,4 +1,4 @@
-# After Table 7 of the T5 paper. The baseline chooses tokens independently, so most of its spans have one token.
+# The baseline chooses tokens independently, so most of its spans have one token.
 title: Does the length of corrupted spans matter?
 baseline: independent
 scales:  # longer inputs, and as many tokens in a step: 32 tokens have no room for spans of these lengths
@@ -10,3 +10,6 @@ arms:
   span_3: {pretrain.objective: {name: span_corruption, mean_span: 3}}
   span_5: {pretrain.objective: {name: span_corruption, mean_span: 5}}
   span_10: {pretrain.objective: {name: span_corruption, mean_span: 10}}
+paper:
+  table: 7
+  rows: {independent: Baseline (i.i.d.), span_2: 2, span_3: 3, span_5: 5, span_10: 10}

@@ -27,6 +27,7 @@ SETTINGS = {
         "input_length": 32,
         "target_length": 32,
         "optimizer": {"name": "adamw"},
+        "selection": {"split": "last", "checks": 2, "limit": 8},
     },
     "evaluate": {"limit": 16, "max_length": 4},
     "tasks": ["ending"],
@@ -41,6 +42,9 @@ OBJECTIVES = [
     "deshuffling",
     "prefix_lm",
     "lm",
+    "ul2",
+    "fill_in_the_middle",
+    "bart",
 ]
 ARMS = {
     **{objective: {"pretrain.objective": objective} for objective in OBJECTIVES},
@@ -49,6 +53,11 @@ ARMS = {
     "shared_untied": {"model.share_stacks": True, "model.tie_embeddings": False},
     "muon": {"pretrain.optimizer": {"name": "muon", "warmup_steps": 1}},
     "scratch": {"pretrain": None},
+    "gated_rotary": {"model.feed_forward": "geglu", "model.positions": "rotary", "pretrain.budget.flops": "baseline"},
+    "adapters": {"finetune.method": "adapters", "finetune.adapter_size": 4},
+    "unfreezing": {"finetune.method": "gradual_unfreezing", "model.layers": 2},
+    "multitask": {"pretrain.mixture": {"tasks": "all", "cap": 100}, "finetune.selection": "held_out"},
+    "ensemble": {"ensemble.members": 2},
 }
 EXPERIMENT = {"title": "Pinned", "scale": "smoke", "seeds": 1, "settings": SETTINGS, "arms": ARMS}
 
@@ -66,7 +75,7 @@ def test_the_same_settings_give_the_same_ids(tmp_path):
         "score": 2,
     }
     ids = sorted(benchmark.plan(EXPERIMENT, workspace=tmp_path)["id"])
-    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "cafbc0a75254231c"
+    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "1b3c22b6b7bb337b"
 
 
 @pytest.mark.slow
@@ -91,6 +100,14 @@ def test_the_same_ids_give_the_same_results(tmp_path, monkeypatch):
             "shared_untied": 6.45724,
             "muon": 6.4133,
             "scratch": 6.79756,
+            "ul2": 6.65069,
+            "fill_in_the_middle": 6.60961,
+            "bart": 6.59514,
+            "gated_rotary": 6.65564,
+            "adapters": 6.7216,
+            "unfreezing": 6.53402,
+            "multitask": 6.59546,
+            "ensemble": 6.43666,
         },
         abs=2e-4,
     )

@@ -13,7 +13,7 @@ Scale = Annotated[str | None, Option(help="The scale, in place of the file's; `l
 Seeds = Annotated[str | None, Option(help="A count (3 is 0, 1, 2) or a list (7,8,9).")]
 Arms = Annotated[str | None, Option(help="Only these arms: a,b.")]
 Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")]
-Split = Annotated[str | None, Option(help="The split to score: validation or test.")]
+Split = Annotated[str | None, Option(help="The split to score: validation, or test, which trains nothing.")]
 DataDir = Annotated[Path | None, Option(help="The catalogue's data. BENCHMARK_DATA does the same.")]
 Workspace = Annotated[Path, Option(help="The folder for all that is computed.")]
 Reports = Annotated[Path, Option(help="The folder for reports.")]

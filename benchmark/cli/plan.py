@@ -20,7 +20,7 @@ def plan(
     devices: flags.Devices = None,
     launcher: flags.Launcher = "local",
     slurm: flags.Slurm = None,
-    costs: Annotated[bool, Option("--costs", help="Add each arm's number of parameters.")] = False,
+    costs: Annotated[bool, Option("--costs", help="Add parameters, steps, FLOPs and a rough time.")] = False,
     as_json: flags.Json = False,
 ) -> None:
     """Validate, and list the arms, how they differ, the steps to do and where they will run."""

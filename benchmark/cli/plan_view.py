@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from benchmark.cli.costs_view import cost_data, cost_lines
 from benchmark.errors import InputError
-from benchmark.experiment.arms import Arm
 from benchmark.experiment.listing import differences, nested_settings
-from benchmark.experiment.planning import planned_rows
+from benchmark.sweep.costs import Costs
 from benchmark.sweep.placement import place
 from benchmark.sweep.slurm_options import request_for
 from benchmark.sweep.summary import report_folder
@@ -18,8 +18,11 @@ MOST_ARMS_LISTED = 100
 
 
 def plan_data(sweep: Sweep, costs: bool) -> dict[str, Any]:
+    table, priced = sweep.experiment.paper, Costs(sweep)
     arms = {
-        name: {"settings": nested_settings(plan.arm)} | ({"parameters": _parameters(plan.arm)} if costs else {})
+        name: {"settings": nested_settings(plan.arm)}
+        | ({"paper": {"table": table.number, "row": table.rows.get(name)}} if table else {})
+        | (cost_data(priced, plan) if costs else {})
         for name, plan in sweep.plans.items()
     }
     return {"arms": arms, "steps": sweep.step_rows()}
@@ -28,7 +31,7 @@ def plan_data(sweep: Sweep, costs: bool) -> dict[str, Any]:
 def plan_lines(sweep: Sweep, reports: Path, costs: bool) -> Iterator[str]:
     experiment = sweep.experiment
     arms, baseline = [plan.arm for plan in sweep.plans.values()], sweep.plans[experiment.baseline].arm
-    yield experiment.title
+    yield experiment.title + (f" (Table {experiment.paper.number} of the T5 paper)" if experiment.paper else "")
     yield (
         f"Scale {experiment.scale}: {len(arms):,} arms x {len(experiment.seeds):,} seeds, scored on the "
         f"{experiment.split} split of {', '.join(task.name for task in baseline.tasks)}.\n"
@@ -37,10 +40,12 @@ def plan_lines(sweep: Sweep, reports: Path, costs: bool) -> Iterator[str]:
     for arm in arms[:MOST_ARMS_LISTED]:
         changed = ", ".join(f"{key}: {_spelt(value)}" for key, value in differences(arm, baseline).items())
         what = "the baseline" if arm is baseline else changed or "the same settings as the baseline"
-        size = f"{_parameters(arm):>13,} parameters  " if costs else ""
-        yield f"{'*' if arm is baseline else ' '} {arm.name:<{width}}  {size}{what}"
+        row = experiment.paper and experiment.paper.rows.get(arm.name)
+        yield f"{'*' if arm is baseline else ' '} {arm.name:<{width}}  {what}" + f' (the paper\'s "{row}")' * bool(row)
     if len(arms) > MOST_ARMS_LISTED:
         yield f"  and {len(arms) - MOST_ARMS_LISTED:,} more, which --json lists"
+    if costs:
+        yield from cost_lines(sweep, list(sweep.plans.values())[:MOST_ARMS_LISTED])
     counts = Counter((row["kind"], row["done"]) for row in sweep.step_rows())
     yield f"\n{'Steps':<10}{'done':>8}{'to do':>8}"
     for kind in ("prepare", "train", "predict", "score"):
@@ -72,10 +77,6 @@ def _whereabouts(sweep: Sweep) -> str:
         + f". A training step gets {' or '.join(shapes)}" * bool(shapes)
         + "."
     )
-
-
-def _parameters(arm: Arm) -> int:
-    return arm.settings.model.parameter_count(planned_rows(arm.settings))
 
 
 def _spelt(value: Any) -> str:

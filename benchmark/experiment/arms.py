@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations, islice, product
 
+from benchmark.data.released import Released
+from benchmark.experiment import pretrained
 from benchmark.experiment.document import Node
 from benchmark.experiment.layering import build, build_section, revived, rivals, stack, together
 from benchmark.experiment.schema import Layer, Times, read_layer
-from benchmark.experiment.settings import Settings
+from benchmark.experiment.settings import Finetuning, Settings
 from benchmark.experiment.tasks import Task
 from lightning_modules.checks import suggestion
 
@@ -41,13 +43,28 @@ class Arm:
         return build(self.stacked)
 
     def settings_for(self, task: Task) -> Settings:
-        last = self.task_changes.get(task.name, [])
-        return build(stack(self._stack(task.settings), *last)) if task.settings or last else self.settings
+        if not task.settings and task.name not in self.task_changes:
+            return self.settings
+        if task not in self._for_tasks:
+            self._for_tasks[task] = build(self.stacked_for(task))
+        return self._for_tasks[task]
 
-    def scored_length(self, task: Task) -> int:
-        """Where scored inputs are cut. An arm that does not fine-tune reads as much as those that do."""
-        own = self.settings_for(task).finetune
-        return (own or build_section(self._stack(task.settings), "finetune")).input_length
+    @cached_property
+    def _for_tasks(self) -> dict[Task, Settings]:
+        return {}
+
+    @cached_property
+    def released(self) -> Released | None:
+        return pretrained.released(self.stacked)
+
+    def stacked_for(self, task: Task) -> Layer:
+        return stack(self._stack(task.settings), *self.task_changes.get(task.name, []))
+
+    def handling_of(self, task: Task | None) -> Finetuning:
+        """A task's lengths and choice of checkpoint hold wherever it is read, even with no fine-tuning."""
+        if task is None:
+            return self.settings.finetune or build_section(self.stacked, "finetune")
+        return self.settings_for(task).finetune or build_section(self.stacked_for(task), "finetune")
 
     def changed(self, layer: Layer, task: Task | None = None) -> "Arm":
         if task is None:
@@ -68,6 +85,16 @@ def read_changes(grid: Node | None, arms: Node | None) -> dict[str, list[Layer]]
             raise node.error(f'the grid has no cell "{name}". {suggestion(name, islice(cells, 1000))}')
         changes[name] = [*cells.get(name, []), _arm_layer(node.owned_by(f'arm "{name}"'))]
     return changes
+
+
+def patched(changes: dict[str, list[Layer]], patches: Node) -> dict[str, list[Layer]]:
+    """With what a file's entry in `scales` says about single arms."""
+    result = dict(changes)
+    for name, node in _named(patches, "arms").items():
+        if name not in changes:
+            raise node.error(f'there is no arm "{name}". {suggestion(name, islice(changes, 1000))}')
+        result[name] = [*changes[name], _arm_layer(node.owned_by(f'arm "{name}"'))]
+    return result
 
 
 def _named(mapping: Node, what: str) -> dict[str, Node]:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from benchmark.experiment.planning import Run
+from benchmark.experiment.series import series
 from benchmark.experiment.step import Step
 from benchmark.experiment.unheeded import some_of
 from benchmark.metrics import PER_TOKEN
@@ -35,17 +36,16 @@ def _twins(runs: list[Run]) -> Iterator[str]:
 
 def _leaks(runs: list[Run]) -> Iterator[str]:
     for run in runs:
-        stages = run.training()
         for task in run.scores:
-            scored = _contents(run.predictions(task).inputs["examples"])
-            for stage, data in (("pretrain", "corpus"), (f"finetune/{task.name}", "examples")):
-                if stage in stages and scored & _contents(stages[stage].inputs[data]):
-                    where = "the corpus" if data == "corpus" else "its training data"
-                    yield task.node.message(f"a file that is scored is also in {where}, so scores will flatter.")
+            scored = _contents(series(run.predictions(task).inputs, "examples"))
+            for step in run.training_for(task):
+                for name, where in (("corpus", "the corpus"), ("examples", "its training data")):
+                    if scored & _contents(series(step.inputs, name)):
+                        yield task.node.message(f"a file that is scored is also in {where}, so scores will flatter.")
 
 
-def _contents(prepared: Step) -> set[str]:
-    return {content for _, content in prepared.recipe.spec["source"].get("contents", ())}
+def _contents(prepared: list[Step]) -> set[str]:
+    return {content for step in prepared for _, content in step.recipe.spec["source"].get("contents", ())}
 
 
 def _unlike_tokens(runs: list[Run]) -> Iterator[str]:
@@ -67,9 +67,9 @@ def _unlike_examples(runs: list[Run]) -> Iterator[str]:
     for run in runs:
         for task in run.scores:
             predictions = run.predictions(task)
-            source = predictions.inputs["examples"].recipe.spec["source"]
+            sources = [step.recipe.spec["source"] for step in series(predictions.inputs, "examples")]
             scored = [
-                *map(source.get, ("contents", "packaged", "target")),
+                *(source.get(key) for source in sources for key in ("contents", "packaged", "hub", "target")),
                 predictions.recipe.spec["evaluate"].get("limit"),
             ]
             first, expected = firsts.setdefault(task.name, (run.arm.name, scored))
@@ -87,7 +87,11 @@ def _cramped_spans(runs: list[Run]) -> Iterator[str]:
     asked: dict[tuple[int, int, int], tuple[float, float]] = {}
     cramped = []
     for run in runs:
-        if (stage := run.arm.settings.pretrain) and isinstance(objective := stage.objective.build(), SpanCorruption):
+        if (
+            (stage := run.arm.settings.pretrain)
+            and stage.mixture.corpus
+            and isinstance(objective := stage.objective.build(), SpanCorruption)
+        ):
             length, wanted = objective.raw_length(stage.input_length), (objective.rate, objective.mean_span)
             noise, spans = span_counts(length, *wanted)
             is_off = abs(noise / spans / objective.mean_span - 1) > _SPAN_TOLERANCE

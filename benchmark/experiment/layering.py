@@ -7,8 +7,9 @@ from typing import Any
 
 from benchmark.data.corpora import CORPORA
 from benchmark.errors import InputError
-from benchmark.experiment.schema import KEYS, ON, STAGES, Assignment, Layer, Times
-from benchmark.experiment.settings import Budget, Settings
+from benchmark.experiment import pretrained
+from benchmark.experiment.schema import KEYS, ON, STAGES, Assignment, Layer, Times, field_name
+from benchmark.experiment.settings import AS_BASELINE, Budget, Settings
 from lightning_modules.checks import SettingError
 
 _UNITS = [unit.name for unit in fields(Budget)]
@@ -52,20 +53,27 @@ def revived(below: Layer, arm: list[Layer]) -> Layer:
 
 
 def build(stacked: Layer) -> Settings:
+    tree: dict[str, Any] = _tree(stacked) | {stage: None for stage in STAGES if stage in stacked}
+    if released := pretrained.released(stacked):
+        tree["model"] = dict(released.sizes) | tree["model"]
+    return _section(Settings, "", tree, stacked)
+
+
+def build_section(stacked: Layer, section: str) -> Any:
+    """One section, such as `pretrain.corpus`, whether or not its stage is on."""
+    prefix = f"{section}."
+    inside = {key.removeprefix(prefix): assignment for key, assignment in stacked.items() if key.startswith(prefix)}
+    return _section(KEYS[section].kind, prefix, _tree(inside), stacked)
+
+
+def _tree(stacked: Layer) -> dict[str, Any]:
     tree: dict[str, Any] = {}
     for key, assignment in stacked.items():
         if key == "tasks" or key in STAGES:
             continue
         *sections, last = key.split(".", 1) if key.startswith("slurm.") else key.split(".")
         reduce(lambda branch, name: branch.setdefault(name, {}), sections, tree)[last] = assignment.value
-    tree |= {stage: None for stage in STAGES if stage in stacked}
-    return _section(Settings, "", tree, stacked)
-
-
-def build_section(stacked: Layer, section: str) -> Any:
-    """One innermost section, such as `pretrain.corpus`, whether or not its stage is on."""
-    values = {key.rpartition(".")[2]: stacked[key].value for key in stacked if key.rpartition(".")[0] == section}
-    return _section(KEYS[section].kind, f"{section}.", values, stacked)
+    return tree
 
 
 def _apply(below: Layer, layer: Layer) -> Layer:
@@ -96,6 +104,8 @@ def _outdated(below: Layer, key: str, value: Any) -> Sequence[str]:
         return [old for old in below if old.startswith(key.removesuffix("name"))]
     if key == "pretrain.corpus.path" and value.strip().lower() in CORPORA:
         return key, "pretrain.corpus.text", "pretrain.corpus.encoding"
+    if key == "model.pretrained" and value:
+        return [key, *filter(pretrained.brings, below)]
     return (key, *_DEPTHS) if key == "model.layers" else rivals(key)
 
 
@@ -109,10 +119,10 @@ def _scaled(stacked: Layer, key: str, times: Assignment) -> Assignment:
     base = _value(stacked, key)
     if base is None and key in _DEPTHS:
         base = _value(stacked, "model.layers")
-    if base is None:
+    if base is None or base == AS_BASELINE:
         raise times.node.error(f"{key} has no earlier value for times to multiply. Give a plain number.")
     product = base * times.value.factor
-    if abs(product) > 1e18:
+    if abs(product) > (1e18 if KEYS[key].kind is int else 1e30):
         raise times.node.error(f"times makes {key} too large. Give a smaller factor.")
     # Twelve digits make 0.1 x 3 the same setting as 0.3.
     return Assignment(int(product + 0.5) if KEYS[key].kind is int else float(f"{product:.12g}"), times.node)
@@ -130,13 +140,13 @@ def _value(stacked: Layer, key: str) -> Any:
 
 @cache
 def _default(key: str) -> Any:
-    return reduce(getattr, key.split("."), _DEFAULTS)
+    return reduce(getattr, map(field_name, key.split(".")), _DEFAULTS)
 
 
 def _section(kind: Any, prefix: str, values: dict[str, Any], stacked: Layer) -> Any:
     if prefix and not values:
         return _default(prefix[:-1])
-    arguments = dict(values)
+    arguments = {field_name(name): value for name, value in values.items()}
     for name, value in values.items():
         if isinstance(value, dict) and is_dataclass(inner := KEYS[prefix + name].kind):
             arguments[name] = _section(inner, f"{prefix}{name}.", value, stacked)

@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from benchmark.experiment.arms import Arm
+from benchmark.experiment.schema import key_name
 from benchmark.experiment.tasks import Task
 
 
@@ -72,7 +73,7 @@ def _own_settings(arm: Arm, task: Task) -> dict[str, Any]:
 
 def _plain(settings: Any) -> dict[str, Any]:
     """As `dataclasses.asdict`, without its copying, which would dominate a large plan."""
-    return {key: _plain(value) if is_dataclass(value) else value for key, value in vars(settings).items()}
+    return {key_name(key): _plain(value) if is_dataclass(value) else value for key, value in vars(settings).items()}
 
 
 def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -2,18 +2,21 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from benchmark.data.files import expanded
 from benchmark.errors import InputError
-from benchmark.experiment import scalars, shipped, unheeded
-from benchmark.experiment.arms import MAX_RUNS, Arm, read_changes
+from benchmark.experiment import pretrained, scalars, shipped, unheeded
+from benchmark.experiment.arms import MAX_RUNS, Arm, patched, read_changes
 from benchmark.experiment.document import Node, from_python, parse, read_document
 from benchmark.experiment.layering import stack, together
+from benchmark.experiment.paper import PaperTable, read_paper_table
 from benchmark.experiment.schema import KEYS, TOP_KEYS, Layer, read_layer
+from benchmark.experiment.settings import AS_BASELINE
 from benchmark.experiment.tasks import Task, read_tasks
 from benchmark.experiment.tuning import Tuning, read_tuning
 
@@ -50,6 +53,9 @@ class Experiment:
     tuning: Tuning | None
     data_dir: Path | None
     overridden: list[str]
+    paper: PaperTable | None = None
+    only_scores: bool = False
+    """`--split test` trains nothing."""
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -68,7 +74,7 @@ def load_experiment(source: Source, options: Options) -> Experiment:
     for key in ("scale", "seeds"):
         if getattr(options, key) is not None:
             given[key] = from_python(getattr(options, key), f"--{key}")
-    scale = _scale(given["scale"]) if "scale" in given else "demo"
+    scale = given["scale"].choice("scale", shipped.scales()) if "scale" in given else "demo"
     seeds = _seeds(given["seeds"]) if "seeds" in given else [0, 1, 2]
     changes = read_changes(given.get("grid"), given.get("arms"))
     if not changes:
@@ -81,15 +87,16 @@ def load_experiment(source: Source, options: Options) -> Experiment:
     overrides = [*set_layers, *_flag_layers("--slurm", options.slurm, "slurm.")]
     if options.split is not None:
         overrides.append(read_layer(from_python({"evaluate.split": options.split}, "--split"), "--split"))
-    of_scale, of_file, of_file_at_scale = _shared(given, scale)
-    arms = _arms(changes, stack({}, of_scale, of_file, of_file_at_scale), overrides, data_dir)
+    of_file = read_layer(given["settings"], "settings") if "settings" in given else {}
+    of_file_at_scale, changes = _at_scale(given.get("scales"), scale, changes)
+    first = _baseline(root, given, changes)
+    arms = _arms(changes, first, [_of_scale(scale), of_file, of_file_at_scale], overrides, data_dir)
     tuning = read_tuning(given["tune"], seeds) if "tune" in given else None
     for arm in arms.values():
         _ = arm.settings, [arm.settings_for(task) for task in arm.tasks]
         if tuning:
             tuning.check(arm)
 
-    first = _baseline(root, given, arms)
     chosen = _chosen(arms, options.arms)
     running = [arms[arm] for arm in chosen]
     baseline = first if first in chosen else chosen[0]
@@ -106,6 +113,8 @@ def load_experiment(source: Source, options: Options) -> Experiment:
         tuning=tuning,
         data_dir=data_dir,
         overridden=_spelt(options.set),
+        paper=read_paper_table(given["paper"], arms) if "paper" in given else None,
+        only_scores=options.split is not None and running[0].settings.evaluate.split == "test",
         warnings=[
             *unheeded.beaten(set_layers, running, tuning.space if tuning else ()),
             *unheeded.dropped([of_file, of_file_at_scale], running),
@@ -129,17 +138,7 @@ def _top_level(root: Node) -> dict[str, Node]:
     return root.fields("an experiment", TOP_KEYS)
 
 
-def _scale(node: Node) -> str:
-    available = shipped.scales()
-    if (name := node.name("scale").lower()) in shipped.SCALE_NAMES and name not in available:
-        raise node.error(
-            f'this version does not ship the scale "{name}". Use {" or ".join(available)}, and give your own sizes '
-            'under "settings:".'
-        )
-    return node.choice("scale", available)
-
-
-def _baseline(root: Node, given: dict[str, Node], arms: dict[str, Arm]) -> str:
+def _baseline(root: Node, given: dict[str, Node], arms: Collection[str]) -> str:
     # A grid's level can be named null.
     typed = root.mapping("an experiment").get("baseline")
     node = typed if typed and typed.is_null and typed.value in arms else given.get("baseline")
@@ -164,15 +163,19 @@ def _seeds(node: Node) -> list[int]:
     return seeds
 
 
-def _shared(given: dict[str, Node], scale: str) -> tuple[Layer, Layer, Layer]:
+def _of_scale(scale: str) -> Layer:
     path = shipped.scales()[scale]
-    known = dict.fromkeys([*shipped.SCALE_NAMES, *shipped.scales()])
-    at_scales = given["scales"].fields("scales", known) if "scales" in given else {}
-    return (
-        read_layer(read_document(path, f"scales/{path.name}"), "a scale"),
-        read_layer(given["settings"], "settings") if "settings" in given else {},
-        {name: read_layer(node, name) for name, node in at_scales.items()}.get(scale, {}),
-    )
+    return read_layer(read_document(path, f"scales/{path.name}"), "a scale")
+
+
+def _at_scale(scales: Node | None, scale: str, changes: dict[str, list[Layer]]) -> tuple[Layer, dict[str, list[Layer]]]:
+    """The shared settings and the arms at that scale. The other scales are read too, to find their mistakes."""
+    found = {}
+    for name, node in (scales.fields("scales", shipped.scales()) if scales else {}).items():
+        entries = node.mapping(name)
+        patches = entries.pop("arms", None)
+        found[name] = read_layer(replace(node, value=entries), name), patched(changes, patches) if patches else changes
+    return found.get(scale, ({}, changes))
 
 
 def _flag_layers(flag: str, given: Sequence[str] | Mapping[str, Any], prefix: str) -> list[Layer]:
@@ -198,19 +201,38 @@ def _spelt(given: Sequence[str] | Mapping[str, Any]) -> list[str]:
 
 
 def _arms(
-    changes: dict[str, list[Layer]], shared: Layer, overrides: list[Layer], data_dir: Path | None
+    changes: dict[str, list[Layer]], baseline: str, shared: list[Layer], flags: list[Layer], data_dir: Path | None
 ) -> dict[str, Arm]:
+    """`shared` starts with the scale."""
+
+    @cache
+    def stacked(is_baseline: bool, is_released: bool) -> Layer:
+        layers = [pretrained.suited(shared[0]), *shared[1:]] if is_released else shared
+        return stack({}, *(_with_a_budget_of_its_own(layers) if is_baseline else layers))
+
     arms = {}
     task_lists: dict[int, list[Task]] = {}
     by_name: dict[str, Task] = {}
     for name, own in changes.items():
-        node = [layer["tasks"] for layer in (shared, *overrides, *own) if "tasks" in layer][-1].node
+        layers = [*shared, *flags, *own]
+        node = [layer["tasks"] for layer in layers if "tasks" in layer][-1].node
         if id(node) not in task_lists:
             task_lists[id(node)] = read_tasks(node, data_dir)
             for task in task_lists[id(node)]:
                 _check_comparable(task, by_name.setdefault(task.name, task))
-        arms[name] = Arm(name, task_lists[id(node)], shared, overrides, own, {})
+        below, overrides = stacked(name == baseline, pretrained.is_named(layers)), flags
+        if name == baseline:
+            overrides, own = _with_a_budget_of_its_own(flags), _with_a_budget_of_its_own(own)
+        arms[name] = Arm(name, task_lists[id(node)], below, overrides, own, {})
     return arms
+
+
+def _with_a_budget_of_its_own(layers: list[Layer]) -> list[Layer]:
+    """So that `flops: baseline` can be said once, for all arms."""
+    return [
+        {key: kept for key, kept in layer.items() if not (key.endswith(".flops") and kept.value == AS_BASELINE)}
+        for layer in layers
+    ]
 
 
 def _check_comparable(task: Task, namesake: Task) -> None:

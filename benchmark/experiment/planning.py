@@ -1,22 +1,19 @@
 """From an arm's settings to the steps of its runs."""
 
-import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchmark.experiment import sizes
 from benchmark.experiment.arms import Arm
-from benchmark.experiment.footprint import Footprint
 from benchmark.experiment.loading import Experiment
 from benchmark.experiment.preparing import Preparation
-from benchmark.experiment.settings import Budget, Finetuning, Pretraining, Settings
-from benchmark.experiment.step import Needs, Recipe, Step, changed_fields, digest
+from benchmark.experiment.series import numbered, series
+from benchmark.experiment.settings import Evaluation, Settings
+from benchmark.experiment.stages import GUESSED_EXAMPLES, Stage, Stages, ranked_labels
+from benchmark.experiment.step import MEMBER_STRIDE, Recipe, Step, changed_fields, digest
 from benchmark.experiment.tasks import Task
-from lightning_modules.architectures.config import ModelConfig
-from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, embedding_rows
-
-_GUESSED_EXAMPLES = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,115 +31,116 @@ class Run:
     def predictions(self, task: Task) -> Step:
         return self.scores[task].inputs["predictions"]
 
+    def training_for(self, task: Task) -> list[Step]:
+        """The training steps behind a task's score, each once: member by member, pre-training first."""
+        steps: dict[str, Step] = {}
+        for model in series(self.predictions(task).inputs, "model"):
+            chain = [model, *filter(None, [model.inputs.get("start")])]
+            steps |= {step.id: step for step in reversed(chain) if step.kind == "train"}
+        return list(steps.values())
+
     def training(self) -> dict[str, Step]:
         """Its training steps, by the names of their loss curves."""
+        by_task = {task.name: self.training_for(task) for task in self.scores}
+        pretraining = {
+            step.recipe.digest + _data_id(step) for steps in by_task.values() for step in steps if is_pretraining(step)
+        }
         stages = {}
-        for task in self.scores:
-            last = self.predictions(task).inputs["model"]
-            if "corpus" in (first := last.inputs.get("start", last)).inputs:
-                stages["pretrain"] = first
-            if "examples" in last.inputs:
-                stages[f"finetune/{task.name}"] = last
+        for task, steps in by_task.items():
+            for step in steps:
+                member, is_shared = (step.seed or 0) // MEMBER_STRIDE, is_pretraining(step) and len(pretraining) == 1
+                name = step.recipe.spec["stage"] + f"/{task}" * (not is_shared) + f"/member_{member + 1}" * bool(member)
+                stages[name] = step
         return stages
+
+
+def is_pretraining(step: Step) -> bool:
+    return step.recipe.spec.get("stage") == "pretrain"
+
+
+def _data_id(step: Step) -> str:
+    return "".join(examples.id for examples in series(step.inputs, "examples"))
 
 
 class Planner:
     def __init__(self, experiment: Experiment, file_hash: Callable[[Path], str], auto_precision: str) -> None:
         self.preparation = Preparation(experiment, file_hash)
         self._auto_precision = auto_precision
+        self._stages = Stages(experiment, self.preparation, self.precision)
 
     def runs(self, arm: Arm, seeds: Sequence[int], tasks: Sequence[Task], *, trial: bool = False) -> list[Run]:
         """A tuning trial is scored on a part of the training data, and trained on the rest."""
-        tokenizer, settings = self.preparation.tokenizer(arm), arm.settings
-        name = f"{arm.name} (trial)" if trial else arm.name
-        starts: list[Step | None] = [None] * len(seeds)
-        if settings.pretrain:
-            recipe, corpus = self._pretraining(name, settings, settings.pretrain), self.preparation.corpus(arm)
-            starts = [Step(recipe, seed, tokenizer=tokenizer, corpus=corpus) for seed in seeds]
+        name, pretrain = f"{arm.name} (trial)" if trial else arm.name, arm.settings.pretrain
         runs = [Run(arm, seed, {}) for seed in seeds]
+        released = self.preparation.released(arm)
+        pretraining, starts = None, [[released] * arm.settings.ensemble.members for _ in seeds]
         for task in tasks:
             own = arm.settings_for(task)
-            scored = ("train", "held_out") if trial else (own.evaluate.split, "all")
-            examples = self.preparation.examples(task, *scored, tokenizer)
-            models = starts
+            if pretrain and (pretraining is None or pretrain.mixture.tasks):
+                pretraining = self._stages.stage(arm, "pretrain", task, f"{name}: pre-train", trial)
+                starts = [_pretrained(pretraining, seed, released, own) for seed in seeds]
+            last, models = pretraining, starts
             if own.finetune:
-                recipe = self._finetuning(f"{name}: fine-tune {task.name}", own, own.finetune)
-                train = self.preparation.examples(task, "train", "rest" if trial else "all", tokenizer)
-                models = [
-                    Step(recipe, seed, tokenizer=tokenizer, examples=train, start=start)
-                    for seed, start in zip(seeds, starts, strict=True)
-                ]
-            predicting = self._predicting(f"{name}: predict {task.name}", own, arm.scored_length(task))
-            scoring = Recipe("score", f"{name}: score {task.name}", task.scoring(scored[0]))
-            for run, model in zip(runs, models, strict=True):
-                predictions = Step(predicting, run.seed, tokenizer=tokenizer, examples=examples, model=model)
-                run.scores[task] = Step(scoring, run.seed, predictions=predictions)
+                last = self._stages.stage(arm, "finetune", task, f"{name}: fine-tune {task.name}", trial)
+                models = [_trained(last, seed, members) for seed, members in zip(seeds, starts, strict=True)]
+            split = "train" if trial else own.evaluate.split
+            predicting, inputs = self._predicting(f"{name}: predict {task.name}", arm, task, split, last)
+            scoring = Recipe("score", f"{name}: score {task.name}", task.scoring(split))
+            for run, members in zip(runs, models, strict=True):
+                # Released weights with no training are the same for every seed.
+                seed = run.seed if last else None
+                predictions = Step(predicting, seed, **inputs, **numbered("model", members))
+                run.scores[task] = Step(scoring, seed, predictions=predictions)
         return runs
 
     def precision(self, settings: Settings) -> str:
         return self._auto_precision if settings.precision == "auto" else settings.precision
 
-    def _pretraining(self, name: str, settings: Settings, stage: Pretraining) -> Recipe:
-        budget = stage.budget
-        if budget.tokens:
-            budget = Budget(steps=math.ceil(budget.tokens / (stage.batch_size * stage.input_length)))
-        data = {"objective": changed_fields(stage.objective), "input_length": stage.input_length}
-        return self._training(f"{name}: pre-train", settings, stage, budget, data, 2 * stage.input_length)
-
-    def _finetuning(self, label: str, settings: Settings, stage: Finetuning) -> Recipe:
-        data = {"input_length": stage.input_length, "target_length": stage.target_length, "limit": stage.train_limit}
-        return self._training(label, settings, stage, stage.budget, data, stage.input_length + stage.target_length)
-
-    def _training(
-        self,
-        label: str,
-        settings: Settings,
-        stage: Pretraining | Finetuning,
-        budget: Budget,
-        data: dict[str, Any],
-        length: int,
-    ) -> Recipe:
-        spec = {
-            "model": _model(settings.model),
-            "optimizer": changed_fields(stage.optimizer),
-            "budget": changed_fields(budget),
-            "batch_size": stage.batch_size,
-            "precision": self.precision(settings),
-            "data": data,
-        }
-        needs = _needs(settings, length, stage.batch_size)
-        context = {
-            "micro_batch": stage.micro_batch,
-            "checkpoint_seconds": settings.checkpoint_seconds,
-            "footprint": vars(needs.footprint),
-        }
-        return Recipe("train", label, spec, context, needs, (budget.steps or _GUESSED_EXAMPLES) * stage.batch_size)
-
-    def _predicting(self, label: str, settings: Settings, input_length: int) -> Recipe:
-        evaluate = settings.evaluate
-        spec = {
-            "model": _model(settings.model),
+    def _predicting(
+        self, label: str, arm: Arm, task: Task, split: str, last: Stage | None
+    ) -> tuple[Recipe, dict[str, Step]]:
+        settings, tokenizer = arm.settings_for(task), self.preparation.tokenizer(arm)
+        evaluate, adapters, input_length = (
+            settings.evaluate,
+            sizes.adapter_size(settings),
+            arm.handling_of(task).input_length,
+        )
+        part, judges = "held_out" if split == "train" else "all", last.judges if last else []
+        sets, examples = [], []
+        for name, leaf, key in task.scored_sets(split):
+            judge = judges.index(leaf.name) if leaf.name in judges else None
+            sets.append({"name": name, "judge": judge, "ranked": ranked_labels(leaf, evaluate)})
+            examples.append(self.preparation.examples(leaf, split, part, tokenizer, key))
+        spec = sizes.model_spec(arm, settings, adapters) | {
             "precision": self.precision(settings),
             "input_length": input_length,
-            "evaluate": changed_fields(replace(evaluate, split="validation")),
+            "evaluate": _decoding(evaluate),
+            "sets": sets,
         }
         # Nothing is kept for a backward pass, so this is far less than training needs.
-        needs = _needs(settings, input_length + evaluate.max_length, max(1, evaluate.batch_size // 8))
-        return Recipe("predict", label, spec, {}, needs, evaluate.limit or _GUESSED_EXAMPLES)
+        rows = max(1, evaluate.batch_size * evaluate.beams // 8)
+        needs = sizes.needs(arm, settings, input_length + evaluate.max_length, rows, adapters)
+        recipe = Recipe("predict", label, spec, {}, needs, len(sets) * (evaluate.limit or GUESSED_EXAMPLES))
+        return recipe, {"tokenizer": tokenizer, **numbered("examples", examples)}
 
 
-def planned_rows(settings: Settings) -> int:
-    """The embedding's rows, unless the text is too little to fill the vocabulary."""
-    tokenizer = settings.tokenizer
-    return embedding_rows(SENTINELS + (FIRST_PIECE + 256 if tokenizer.kind == "bytes" else tokenizer.vocab_size))
+def _pretrained(stage: Stage, seed: int, released: Step | None, settings: Settings) -> list[Step | None]:
+    """What each member of the ensemble starts its fine-tuning from."""
+    members = settings.ensemble.members
+    if settings.ensemble.from_ == "finetune":
+        return _trained(stage, seed, [released]) * members
+    return _trained(stage, seed, [released] * members)
 
 
-def _needs(settings: Settings, length: int, batch_size: int) -> Needs:
-    footprint = Footprint.of(settings.model, planned_rows(settings), length, batch_size)
-    return Needs(footprint, settings.devices, settings.slurm)
+def _trained(stage: Stage, seed: int, starts: Sequence[Step | None]) -> list[Step | None]:
+    """The first member is the model of an arm with no ensemble. No member belongs to two seeds."""
+    return [
+        Step(stage.recipe, seed + member * MEMBER_STRIDE, **stage.inputs, start=start)
+        for member, start in enumerate(starts)
+    ]
 
 
-def _model(model: ModelConfig) -> dict[str, Any]:
-    """However the depths were written, the same model has the same id."""
-    depths = {"encoder_layers": model.encoder_depth or None, "decoder_layers": model.decoder_depth}
-    return {key: value for key, value in changed_fields(model).items() if key != "layers"} | depths
+def _decoding(evaluate: Evaluation) -> dict[str, Any]:
+    """Without what the inputs and sets say already, or greedy decoding ignores."""
+    ignored = ("split", "rank_labels", *["length_penalty"] * (evaluate.beams == 1))
+    return {key: value for key, value in changed_fields(evaluate).items() if key not in ignored}

@@ -13,7 +13,7 @@ from benchmark.data.hub import HubSplit
 from benchmark.data.origins import Published
 from benchmark.data.reading import blamed_on, first_records, records
 from benchmark.data.records import file_format
-from benchmark.data.released import Released, find_released, find_tokenizer_files
+from benchmark.data.released import Released, find_tokenizer_files
 from benchmark.data.text_files import read_lines
 from benchmark.errors import InputError
 from benchmark.experiment.arms import Arm
@@ -65,7 +65,7 @@ class Preparation:
 
     def tokenizer(self, arm: Arm) -> Step:
         settings = arm.settings.tokenizer
-        if model := _released(arm):
+        if model := arm.released:
             return self._copied_tokenizer(model.location, model.revision, model.files)
         if settings.pretrained:
             node, name = arm.stacked["tokenizer.pretrained"].node, settings.pretrained.strip()
@@ -83,7 +83,7 @@ class Preparation:
 
     def released(self, arm: Arm) -> Step | None:
         """The step that holds the weights of `model.pretrained`."""
-        model = _released(arm)
+        model = arm.released
         return self._weights_step(model, self.tokenizer(arm)) if model else None
 
     def _fetch_weights(self, model: Released, tokenizer: Step) -> Step:
@@ -226,8 +226,3 @@ def _cleaning(corpus: NamedCorpus) -> dict[str, Any]:
         if not phrases:
             raise InputError(f'{place}: "{name}" is empty. List a word or phrase on each line, or remove bad_words.')
     return {"clean": {"bad_words": sorted(phrases)}}
-
-
-def _released(arm: Arm) -> Released | None:
-    name, node = arm.stacked.get("model.pretrained") or (None, None)
-    return find_released(name.strip(), node.folder) if name and node else None

@@ -10,14 +10,25 @@ import yaml
 
 from benchmark.experiment import scalars
 from benchmark.experiment.document import Node
-from benchmark.experiment.settings import Budget, CorpusSettings, ObjectiveSettings, Settings
+from benchmark.experiment.settings import AS_BASELINE, Budget, CorpusSettings, ObjectiveSettings, Selection, Settings
 from lightning_modules.checks import suggestion
 from lightning_modules.optimizers.config import OptimizerConfig
 
 STAGES = ("pretrain", "finetune")
-TOP_KEYS = ("title", "scale", "seeds", "baseline", "settings", "scales", "arms", "grid", "tune")
-_SHORTHAND: dict[type, str] = {CorpusSettings: "path", ObjectiveSettings: "name", OptimizerConfig: "name"}
-_KEEP_CASE = ("pretrain.corpus.path", "pretrain.corpus.text", "pretrain.corpus.bad_words", "tokenizer.pretrained")
+TOP_KEYS = ("title", "scale", "seeds", "baseline", "settings", "scales", "arms", "grid", "tune", "paper")
+_SHORTHAND: dict[type, str] = {
+    CorpusSettings: "path",
+    ObjectiveSettings: "name",
+    OptimizerConfig: "name",
+    Selection: "split",
+}
+_KEEP_CASE = (
+    "pretrain.corpus.path",
+    "pretrain.corpus.text",
+    "pretrain.corpus.bad_words",
+    "tokenizer.pretrained",
+    "model.pretrained",
+)
 
 
 class Key(NamedTuple):
@@ -42,10 +53,19 @@ ON = "on"
 """What `pretrain: {}` assigns, to undo an earlier `pretrain: null`."""
 
 
+def key_name(field_name: str) -> str:
+    """Python keeps the word `from` for itself."""
+    return field_name.removesuffix("_")
+
+
+def field_name(key: str) -> str:
+    return "from_" if key == "from" else key
+
+
 def _keys(section: Any, prefix: str) -> Iterator[tuple[str, Key]]:
     for field in fields(section):
         kinds = get_args(field.type) if isinstance(field.type, UnionType) else (field.type,)
-        yield prefix + field.name, Key(get_origin(kinds[0]) or kinds[0], NoneType in kinds)
+        yield prefix + key_name(field.name), Key(get_origin(kinds[0]) or kinds[0], NoneType in kinds)
         if is_dataclass(kinds[0]):
             yield from _keys(kinds[0], f"{prefix}{field.name}.")
 
@@ -82,6 +102,12 @@ def scalar(key: str, node: Node) -> Any:
     kind, nullable = KEYS[key]
     if node.is_null and nullable:
         return None
+    if kind is tuple:
+        if not (names := tuple(dict.fromkeys(item.name(f"a name in {key}") for item in node.listed()))):
+            raise node.error(f"{key} is empty. List some, or write all or others.")
+        return names
+    if key.endswith(".flops") and node.text(key).strip().lower() == AS_BASELINE:
+        return AS_BASELINE
     if kind is str:
         return node.text(key) if key in _KEEP_CASE else node.text(key).strip().lower()
     return {int: scalars.whole, float: scalars.number, bool: scalars.switch}[kind](node, key)
@@ -100,6 +126,10 @@ def _assignments(mapping: Node, what: str, prefix: str) -> Iterator[tuple[str, A
             if node.value == "":
                 raise node.error(f'{key} is empty. Write "{key}: null" to skip that stage, or remove the line.')
             yield key, Assignment(None if node.is_null else ON, node)
+        elif key == "pretrain.corpus" and node.is_null and node.value:
+            raise node.error(
+                "pretrain.corpus cannot be null. To train on tasks alone, set pretrain.mixture.corpus: false."
+            )
         elif leaf_key(key) != key and isinstance(node.value, str):
             yield leaf_key(key), Assignment(scalar(leaf_key(key), node), node)
         elif KEYS[key].kind is dict or is_dataclass(KEYS[key].kind):

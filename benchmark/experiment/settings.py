@@ -8,13 +8,15 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from benchmark.data.tokenizer import KINDS, MIN_VOCAB_SIZE
-from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.architectures.config import METHODS, ModelConfig
 from lightning_modules.checks import SettingError, require_at_least, require_choice, require_positive
 from lightning_modules.objectives import OBJECTIVES, Objective
 from lightning_modules.optimizers.config import OptimizerConfig
 
 MAX_LENGTH = 65_536
 MAX_BATCH_SIZE = 2**20
+MAX_MEMBERS = 100
+AS_BASELINE = "baseline"
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,12 @@ class TokenizerSettings:
         require_at_least(self, 1, "characters")
         if self.kind != "bytes":
             require_at_least(self, MIN_VOCAB_SIZE, "vocab_size")
+
+
+@dataclass(frozen=True)
+class ModelSettings(ModelConfig):
+    pretrained: str | None = None
+    """Released T5 weights to start from, by hub name or folder. They bring their sizes and tokenizer."""
 
 
 @dataclass(frozen=True)
@@ -61,11 +69,11 @@ class CorpusSettings:
 @dataclass(frozen=True)
 class ObjectiveSettings:
     name: str = "replace_spans"
-    """One of replace_spans, span_corruption, drop_tokens, bert_style, mass_style, deshuffling, prefix_lm, lm."""
+    """One of `OBJECTIVES`."""
     rate: float | None = None
-    """The share of tokens to corrupt: 0.15 unless set. Not for deshuffling, prefix_lm or lm."""
+    """The share to corrupt, for an objective that has one. Unset: the objective's own."""
     mean_span: float | None = None
-    """The mean length of a span: 3 unless set. Only for span_corruption."""
+    """The mean length of a span, likewise."""
 
     def __post_init__(self) -> None:
         require_choice(self, "name", OBJECTIVES)
@@ -89,18 +97,79 @@ class Budget:
     """Input tokens. A pre-training step counts as batch_size x input_length."""
     epochs: float | None = None
     """Passes over the data."""
+    flops: float | str | None = None
+    """Floating-point operations, or `baseline` for as many as the baseline's stage has."""
 
     def __post_init__(self) -> None:
-        require_positive(self, "steps", "tokens", "epochs")
+        require_positive(self, "steps", "tokens", "epochs", *["flops"] * (self.flops != AS_BASELINE))
         if sum(amount is not None for amount in vars(self).values()) != 1:
-            raise SettingError("a budget is one of steps, tokens or epochs. Give exactly one.", *vars(self))
+            raise SettingError("a budget is one of steps, tokens, flops or epochs. Give exactly one.", *vars(self))
+
+
+@dataclass(frozen=True)
+class TaskMixture:
+    tasks: tuple[str, ...] | None = None
+    """Names of tasks, `all` of the experiment's, or the `others` than the one that is scored."""
+    rule: str = "proportional"
+    """`equal`, or `proportional` to the number of examples."""
+    cap: int | None = None
+    """No source counts as larger than this."""
+    temperature: float = 1.0
+    """Proportional rates are raised to the power of 1 / temperature."""
+
+    def __post_init__(self) -> None:
+        require_choice(self, "rule", ("equal", "proportional"))
+        require_at_least(self, 1, "cap")
+        require_at_least(self, 0.1, "temperature")
+        if self.rule == "equal" and self.temperature != 1:
+            raise SettingError("equal rates have no temperature. Use rule: proportional.", "rule", "temperature")
+
+
+@dataclass(frozen=True)
+class PretrainingMixture(TaskMixture):
+    corpus: bool = True
+    """The corpus is one of the sources."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.corpus and not self.tasks:
+            raise SettingError("without the corpus there is nothing to train on. Add tasks: all.", "corpus", "tasks")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which checkpoint is scored."""
+
+    split: str = "held_out"
+    """The best on `held_out` training data or, as in the T5 paper, on `validation`; or else the `last`."""
+    by: str | None = None
+    """`nll`, or the mean of the task's `metrics`. Unset: `nll` on held-out data, `metrics` on validation."""
+    checks: int = 10
+    """How many checkpoints are tried, evenly spaced."""
+    every: int | None = None
+    """Steps between them, in place of `checks`."""
+    limit: int | None = None
+    """Each is tried on a fixed random sample of this many examples."""
+
+    def __post_init__(self) -> None:
+        require_choice(self, "split", ("held_out", "validation", "last"))
+        if self.by is not None:
+            require_choice(self, "by", ("nll", "metrics"))
+        require_at_least(self, 1, "checks", "every", "limit")
+
+    @property
+    def criterion(self) -> str:
+        return self.by or ("metrics" if self.split == "validation" else "nll")
 
 
 @dataclass(frozen=True)
 class Pretraining:
     corpus: CorpusSettings = field(default_factory=CorpusSettings)
     objective: ObjectiveSettings = field(default_factory=ObjectiveSettings)
+    mixture: PretrainingMixture = field(default_factory=PretrainingMixture)
     budget: Budget = field(default_factory=lambda: Budget(steps=2**19))
+    repeats: float | None = None
+    """Use so little of the corpus that the budget goes over it this many times."""
     batch_size: int = 128
     """Examples in a step, over all devices."""
     micro_batch: int | None = None
@@ -110,7 +179,10 @@ class Pretraining:
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
 
     def __post_init__(self) -> None:
-        require_at_least(self, 1, "batch_size", "micro_batch")
+        require_at_least(self, 1, "batch_size", "micro_batch", "repeats")
+        if self.repeats and (self.budget.epochs or self.mixture.tasks):
+            message = "repeats needs a budget of steps, tokens or flops, and no tasks in the mixture. Remove it."
+            raise SettingError(message, "repeats", "budget.epochs", "mixture.tasks")
         _require_at_most(self, MAX_BATCH_SIZE, "batch_size")
         _require_length(self, 4, "input_length")
         try:
@@ -121,9 +193,16 @@ class Pretraining:
 
 @dataclass(frozen=True)
 class Finetuning:
+    mixture: TaskMixture = field(default_factory=TaskMixture)
+    method: str = "full"
+    """One of full, adapters, gradual_unfreezing."""
+    adapter_size: int = 128
+    """The inner width of the adapters, with that method."""
     budget: Budget = field(default_factory=lambda: Budget(steps=2**18))
     batch_size: int = 128
     """Examples in a step, over all devices."""
+    packed: bool = False
+    """As in T5, batch_size counts rows of full length, and a step takes the examples that would fill them."""
     micro_batch: int | None = None
     """The most examples on one device at once; gradients accumulate. Unset: what should fit."""
     input_length: int = 512
@@ -133,9 +212,13 @@ class Finetuning:
     train_limit: int | None = None
     """Train on a fixed random sample of this many examples."""
     optimizer: OptimizerConfig = field(default_factory=lambda: OptimizerConfig(lr=1e-3, schedule="constant"))
+    selection: Selection = field(default_factory=Selection)
+    patience: int | None = 5
+    """Training stops after this many checks in a row that found no better checkpoint."""
 
     def __post_init__(self) -> None:
-        require_at_least(self, 1, "batch_size", "micro_batch", "train_limit")
+        require_choice(self, "method", METHODS)
+        require_at_least(self, 1, "batch_size", "micro_batch", "train_limit", "adapter_size", "patience")
         _require_at_most(self, MAX_BATCH_SIZE, "batch_size")
         _require_length(self, 2, "input_length", "target_length")
 
@@ -150,19 +233,43 @@ class Evaluation:
     """The most tokens in an output."""
     batch_size: int = 64
     """Examples decoded at once on one device."""
+    beams: int = 1
+    """The width of beam search; 1 is greedy."""
+    length_penalty: float = 0.6
+    """Beam search divides a log-probability by ((5 + length) / 6) to this power."""
+    rank_labels: bool = False
+    """In a task with labels, the prediction is the likeliest label, and not generated text."""
 
     def __post_init__(self) -> None:
         require_choice(self, "split", ("validation", "test"))
-        require_at_least(self, 1, "limit", "batch_size")
+        require_at_least(self, 1, "limit", "batch_size", "beams")
+        require_at_least(self, 0, "length_penalty")
+        _require_at_most(self, 10, "length_penalty")
+        _require_at_most(self, 256, "beams")
         _require_length(self, 1, "max_length")
+
+
+@dataclass(frozen=True)
+class EnsembleSettings:
+    members: int = 1
+    """Models whose logits are averaged."""
+    from_: str = "pretrain"
+    """The first stage that each member has to itself: `pretrain` or `finetune`."""
+
+    def __post_init__(self) -> None:
+        require_at_least(self, 1, "members")
+        _require_at_most(self, MAX_MEMBERS, "members")
+        if self.from_ not in ("pretrain", "finetune"):
+            raise SettingError(f'from is "{self.from_}", but must be pretrain or finetune.', "from")
 
 
 @dataclass(frozen=True)
 class Settings:
     tokenizer: TokenizerSettings = field(default_factory=TokenizerSettings)
-    model: ModelConfig = field(default_factory=ModelConfig)
+    model: ModelSettings = field(default_factory=ModelSettings)
     pretrain: Pretraining | None = field(default_factory=Pretraining)
     finetune: Finetuning | None = field(default_factory=Finetuning)
+    ensemble: EnsembleSettings = field(default_factory=EnsembleSettings)
     evaluate: Evaluation = field(default_factory=Evaluation)
     precision: str = "auto"
     """`fp32`, `bf16`, or `auto`: bf16 on a GPU that has it. The workspace remembers what `auto` first chose."""
@@ -177,9 +284,12 @@ class Settings:
         require_choice(self, "precision", ("auto", "fp32", "bf16"))
         require_at_least(self, 1, "devices")
         require_at_least(self, 0, "checkpoint_seconds")
-        if self.pretrain is None and self.finetune is None:
-            message = "with pretrain and finetune both null, nothing is trained. Keep one of them."
+        if not (self.pretrain or self.finetune or self.model.pretrained):
+            message = "with pretrain and finetune both null, nothing is trained. Keep one, or set model.pretrained."
             raise SettingError(message, "pretrain", "finetune")
+        if self.ensemble.members > 1 and not (self.finetune or (self.pretrain and self.ensemble.from_ == "pretrain")):
+            message = f"an ensemble from {self.ensemble.from_} has no training in which its members could differ."
+            raise SettingError(f"{message} Keep that stage.", "ensemble.members", "ensemble.from", "finetune")
 
 
 def require_encoding(encoding: str) -> None:

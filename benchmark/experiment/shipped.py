@@ -10,8 +10,7 @@ from lightning_modules.checks import suggestion
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel carries the folder inside the package; a checkout has it at the top.
 FOLDER = _PACKAGE / "shipped" if (_PACKAGE / "shipped").is_dir() else _PACKAGE.parent / "experiments"
-# A file may describe itself at any of these, whether or not this version ships it.
-SCALE_NAMES = ("smoke", "demo", "laptop", "gpu", "paper")
+_SMALLEST_FIRST = ("smoke", "demo", "laptop", "gpu", "paper")
 
 
 def experiments() -> dict[str, Path]:
@@ -19,7 +18,7 @@ def experiments() -> dict[str, Path]:
 
 
 def scales() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(FOLDER.glob("scales/*.yaml"))}
+    return {name: FOLDER / "scales" / f"{name}.yaml" for name in _SMALLEST_FIRST}
 
 
 def locate(experiment: str | Path) -> Path:

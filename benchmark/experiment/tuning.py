@@ -14,6 +14,7 @@ from benchmark.experiment.schema import KEYS, Assignment, Layer, known_key, leaf
 FIRST_SEED = 100
 MAX_TRIALS = 1000
 EDGE_SHARE = 0.15
+_FIXED = ("pretrain.corpus", "model.pretrained", "finetune.selection.split")
 
 Point = dict[str, Any]
 
@@ -160,7 +161,7 @@ def _searched(space: Node, prefix: str) -> list[tuple[str, Node]]:
             found += _searched(node, f"{key}.")
             continue
         key = leaf_key(key)
-        searchable = key.startswith(("model.", "pretrain.", "finetune.")) and not key.startswith("pretrain.corpus")
+        searchable = key.startswith(("model.", "pretrain.", "finetune.")) and not key.startswith(_FIXED)
         if not searchable or key not in KEYS or KEYS[key].kind not in (int, float, bool, str):
             raise node.error(f'"{key}" cannot be searched. Name one value of model, pretrain or finetune, or use grid.')
         found.append((key, node))

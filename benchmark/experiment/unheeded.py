@@ -15,6 +15,13 @@ _READ_WITHOUT_THEIR_STAGE = (
     "pretrain.corpus.encoding",
     "finetune.input_length",
 )
+_READ_BY_MULTI_TASK_PRETRAINING = (
+    "finetune.target_length",
+    "finetune.train_limit",
+    "finetune.packed",
+    "finetune.selection.",
+)
+_OF_CHECKS = ("finetune.patience", *(f"finetune.selection.{key}" for key in ("by", "checks", "every", "limit")))
 
 
 def beaten(flags: Sequence[Layer], arms: Sequence[Arm], searched: Collection[str]) -> Iterator[str]:
@@ -68,9 +75,33 @@ def _keeps(arm: Arm, before: Layer, key: str) -> bool:
 
 def _why_unused(key: str, settings: Settings) -> str | None:
     section, dot, _ = key.partition(".")
-    if section in STAGES and dot and getattr(settings, section) is None and key not in _READ_WITHOUT_THEIR_STAGE:
-        return f"{section} is null"
-    if section == "tokenizer" and key != "tokenizer.kind" and settings.tokenizer.kind == "bytes":
+    pretrain, finetune = settings.pretrain, settings.finetune
+    if section in STAGES and dot and getattr(settings, section) is None:
+        is_multi_task = pretrain and pretrain.mixture.tasks and key.startswith(_READ_BY_MULTI_TASK_PRETRAINING)
+        return None if is_multi_task or key in _READ_WITHOUT_THEIR_STAGE else f"{section} is null"
+    if pretrain and not pretrain.mixture.corpus and key.startswith(("pretrain.objective.", "pretrain.input_length")):
+        return "pretrain.mixture.corpus is false"
+    if pretrain and not pretrain.mixture.tasks and key.startswith("pretrain.mixture."):
+        return "pretrain.mixture has no tasks"
+    if pretrain and not pretrain.corpus.clean and key == "pretrain.corpus.bad_words":
+        return "pretrain.corpus.clean is false"
+    if finetune and finetune.method != "adapters" and key == "finetune.adapter_size":
+        return "finetune.method is not adapters"
+    if finetune and finetune.method == "gradual_unfreezing" and key == "finetune.patience" and finetune.patience:
+        return "gradual unfreezing never stops early"
+    if finetune and finetune.selection.split == "last" and key.startswith(_OF_CHECKS):
+        return "finetune.selection is last"
+    if key == "evaluate.length_penalty" and settings.evaluate.beams == 1:
+        return "evaluate.beams is 1"
+    if key == "ensemble.from" and settings.ensemble.members == 1:
+        return "ensemble.members is 1"
+    if section == "tokenizer" and key != "tokenizer.pretrained" and settings.tokenizer.pretrained:
+        return "tokenizer.pretrained is not trained"
+    if (
+        section == "tokenizer"
+        and key not in ("tokenizer.kind", "tokenizer.pretrained")
+        and settings.tokenizer.kind == "bytes"
+    ):
         return "the bytes tokenizer is not trained"
     if key == "model.encoder_layers" and not settings.model.encoder_depth:
         return f"{settings.model.architecture} has no encoder"

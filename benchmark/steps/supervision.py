@@ -4,7 +4,7 @@ import json
 import math
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
@@ -12,7 +12,9 @@ from torch import Tensor
 
 from benchmark.atomic import replacing
 from benchmark.steps import ranks, stop_request
+from benchmark.steps.selection import Selector
 from benchmark.workspace import CHECKPOINT, HEARTBEAT, PROGRESS
+from lightning_modules.architectures.architecture import Architecture
 from lightning_modules.optimizers.config import OptimizerConfig
 
 CURVE_POINTS = 200
@@ -21,9 +23,11 @@ CURVE_POINTS = 200
 class Supervisor(Callback):
     """Takes up the checkpoint in `folder`, if there is one. Every rank makes the same decisions at the same step."""
 
-    def __init__(self, folder: Path, steps: int, checkpoint_seconds: float, optimizer: OptimizerConfig) -> None:
+    def __init__(
+        self, folder: Path, steps: int, checkpoint_seconds: float, optimizer: OptimizerConfig, selector: Selector | None
+    ) -> None:
         self._folder, self._steps, self._checkpoint_seconds = folder, steps, checkpoint_seconds
-        self._optimizer = optimizer
+        self._optimizer, self._selector = optimizer, selector
         self._saved: dict[str, Any] = {}
         if (folder / CHECKPOINT).exists():
             self._saved = torch.load(folder / CHECKPOINT, map_location="cpu", weights_only=True)
@@ -33,6 +37,9 @@ class Supervisor(Callback):
         self._saved_at = self._beat_at = time.monotonic()
         self._started = self._saved_at - self._saved.get("seconds", 0.0)
         self.interrupted = False
+        if selector:
+            selector.checks = self._saved.get("checks", [])
+            selector.was_saved()
 
     @property
     def seconds(self) -> float:
@@ -57,9 +64,13 @@ class Supervisor(Callback):
         if self.step == self.first_step + trainer.global_step:  # still accumulating
             return
         self.step += 1
-        if self.step in (1, self._steps) or self.step % math.ceil(self._steps / CURVE_POINTS) == 0:
+        is_last = self.step == self._steps
+        if self._selector and self._selector.is_due(self.step):
+            self._selector.check(cast(Architecture, pl_module.model), self.step)
+            is_last |= self._selector.has_lost_patience
+        if is_last or self.step == 1 or self.step % math.ceil(self._steps / CURVE_POINTS) == 0:
             self._add_point()
-        if self.step == self._steps or not math.isfinite(self.curve[-1]["loss"]):
+        if is_last or not math.isfinite(self.curve[-1]["loss"]):
             trainer.should_stop = True
             return
         now = time.monotonic()
@@ -89,11 +100,14 @@ class Supervisor(Callback):
                 "model": pl_module.get_submodule("model").state_dict(),
                 "optimizer": trainer.optimizers[0].state_dict(),
                 "curve": self.curve,
+                "checks": self._selector.checks if self._selector else [],
                 "loss_sum": loss_sum,
                 "seconds": self.seconds,
             }
             with replacing(self._folder / CHECKPOINT) as file:
                 torch.save(state, file)
+        if self._selector:
+            self._selector.was_saved()
         # Waiting for the write keeps the other ranks from leaving, which would make torchrun end this one.
         ranks.summed(0)
         self._saved_at = time.monotonic()

@@ -9,22 +9,20 @@ from pytorch_lightning.plugins.environments import LightningEnvironment, TorchEl
 from pytorch_lightning.strategies import DDPStrategy
 
 from benchmark.atomic import write_json
-from benchmark.data.token_store import StoredTokens
 from benchmark.data.tokenizer import load_tokenizer
 from benchmark.experiment.footprint import USABLE_SHARE, Footprint
-from benchmark.experiment.settings import Budget, ObjectiveSettings
 from benchmark.steps import ranks
 from benchmark.steps.devices import CPU_ACTIVATION_BYTES, claim_device, is_out_of_memory
-from benchmark.steps.examples import Sample
 from benchmark.steps.job import Interrupted, Job, StepError
+from benchmark.steps.selection import Selector
 from benchmark.steps.supervision import Supervisor
+from benchmark.steps.training_data import training_data
 from benchmark.workspace import MICRO_BATCH, WEIGHTS
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.data.data_module import Seq2SeqData
-from lightning_modules.data.sources import Corpus, Examples
 from lightning_modules.module import Seq2SeqModule
 from lightning_modules.optimizers.config import OptimizerConfig
-from lightning_modules.vocabulary import Vocabulary
+from lightning_modules.vocabulary import SENTINELS, Vocabulary
 
 # A model that guesses evenly has a loss of ln(vocabulary). One that ends this many times above it has blown up.
 DIVERGED_LOSS_FACTOR = 2
@@ -33,31 +31,42 @@ BATCH_NOISE_FACTOR = 1.25
 
 def train(job: Job) -> dict[str, Any]:
     device, spec, seed = claim_device(job), job.spec, job.seed or 0
-    vocabulary = load_tokenizer(job.input("tokenizer")).vocabulary
-    source, tokens_per_example, facts = _source(job, vocabulary)
-    steps = _steps(Budget(**spec["budget"]), spec["batch_size"], len(source), tokens_per_example)
-    optimizer = OptimizerConfig(**spec["optimizer"])
+    tokenizer = load_tokenizer(job.input("tokenizer"), spec.get("sentinels", SENTINELS))
+    vocabulary, data, optimizer = tokenizer.vocabulary, training_data(job), OptimizerConfig(**spec["optimizer"])
+    steps, workload = data.steps, data.workload
+    selector = Selector(job, tokenizer, steps) if "selection" in spec else None
     accumulation, micro_batch = _accumulation(job, device)
     if ranks.RANK == 0:  # for the driver's advice, should the system kill this process for its memory
         write_json(job.folder / MICRO_BATCH, micro_batch)
     try:
-        supervisor = Supervisor(job.folder, steps, job.context["checkpoint_seconds"], optimizer)
-        module = Seq2SeqModule(ModelConfig(**spec["model"]), vocabulary.size, optimizer, steps=steps, seed=seed)
+        supervisor = Supervisor(job.folder, steps, job.context["checkpoint_seconds"], optimizer, selector)
+        method = {"method": spec.get("method", "full"), "adapter_size": spec.get("adapter_size")}
+        module = Seq2SeqModule(
+            ModelConfig(**spec["model"]), vocabulary.size, optimizer, steps=steps, seed=seed, **method
+        )
         if supervisor.first_step:
             supervisor.restore_weights(module.model)
         elif "start" in job.inputs:
-            module.model.load_state_dict(torch.load(job.input("start") / WEIGHTS, "cpu", weights_only=True))
-        data = Seq2SeqData([source], spec["batch_size"], seed=seed, first_step=supervisor.first_step)
-        _trainer(job, steps - supervisor.first_step, accumulation, supervisor).fit(module, data)
+            module.start_from(torch.load(job.input("start") / WEIGHTS, "cpu", weights_only=True))
+        batches = Seq2SeqData(
+            data.sources,
+            workload.examples_per_step,
+            weights=workload.rates,
+            seed=seed,
+            first_step=supervisor.first_step,
+        )
+        _trainer(job, steps - supervisor.first_step, accumulation, supervisor).fit(module, batches)
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):
             raise StepError(_out_of_memory_advice(job, micro_batch)) from error
         raise
     if supervisor.interrupted:
         raise Interrupted
-    result = facts | {
-        "steps": steps,
-        "tokens": round(steps * spec["batch_size"] * tokens_per_example),
+    result = data.facts() | {
+        "steps": supervisor.step,
+        "budget_steps": steps,
+        "tokens": round(supervisor.step * workload.tokens_per_step),
+        "flops": supervisor.step * workload.flops_per_step,
         "parameters": sum(parameter.numel() for parameter in module.parameters()),
         "seconds": round(supervisor.seconds, 3),
         "resumed_from": supervisor.first_step,
@@ -68,31 +77,13 @@ def train(job: Job) -> dict[str, Any]:
         "torch": str(torch.__version__),
     }
     if cause := _divergence(module, supervisor, vocabulary):
-        return result | {"diverged": f"{cause}. Try a lower {_stage(job)}.optimizer.lr."}
-    if ranks.RANK == 0:
+        return result | {"diverged": f"{cause}. Try a lower {job.spec['stage']}.optimizer.lr."}
+    if selector:
+        result |= selector.finish()
+    elif ranks.RANK == 0:
         with (job.folder / WEIGHTS).open("wb") as file:
             torch.save(module.model.cpu().state_dict(), file)
     return result | {"loss": supervisor.curve[-1]["loss"]}
-
-
-def _source(job: Job, vocabulary: Vocabulary) -> tuple[Corpus | Examples, float, dict[str, Any]]:
-    """The data, the input tokens that one example counts as, and what the report should know about it."""
-    data = job.spec["data"]
-    if "corpus" in job.inputs:
-        stored, objective = StoredTokens(job.input("corpus"), "corpus"), ObjectiveSettings(**data["objective"]).build()
-        corpus = Corpus(stored.tokens, stored.ends, objective, vocabulary, data["input_length"])
-        return corpus, min(data["input_length"], len(stored.tokens) + 1), {"examples": len(corpus)}
-    inputs, targets = (Sample(job.input("examples"), side, data["limit"]) for side in ("inputs", "targets"))
-    facts = {"examples": len(inputs), "cut_targets": int((targets.lengths() > data["target_length"]).sum())}
-    examples = Examples(inputs, targets, data["input_length"], data["target_length"])
-    return examples, float(inputs.lengths().clip(max=data["input_length"]).mean()), facts
-
-
-def _steps(budget: Budget, batch_size: int, examples: int, tokens_per_example: float) -> int:
-    if budget.steps:
-        return budget.steps
-    wanted = budget.tokens / tokens_per_example if budget.tokens else (budget.epochs or 0) * examples
-    return max(1, math.ceil(round(wanted / batch_size, 9)))
 
 
 def _accumulation(job: Job, device: torch.device) -> tuple[int, int]:
@@ -145,13 +136,8 @@ def _divergence(module: Seq2SeqModule, supervisor: Supervisor, vocabulary: Vocab
     return None
 
 
-def _stage(job: Job) -> str:
-    return "pretrain" if "corpus" in job.inputs else "finetune"
-
-
 def _out_of_memory_advice(job: Job, micro_batch: int) -> str:
     if micro_batch == 1:
         return "out of memory with one example at a time. Make the model or its inputs smaller."
-    return (
-        f"out of memory with {micro_batch} examples at a time. Try --set {_stage(job)}.micro_batch={micro_batch // 2}"
-    )
+    fewer = f"{job.spec['stage']}.micro_batch={micro_batch // 2}"
+    return f"out of memory with {micro_batch} examples at a time. Try --set {fewer}"

@@ -9,6 +9,9 @@ from benchmark.sweep.slurm_queue import refuse_while_jobs_live
 from benchmark.workspace import CLEANED, PROGRESS, RECIPE, RESULT, Workspace
 
 _KEPT = (RESULT, RECIPE, PROGRESS, CLEANED)
+_MADE_AGAIN_QUICKLY = dict.fromkeys(("reviews", "corpus", "examples"), "prepared data") | {
+    "released": "copies of released weights"
+}
 
 
 @dataclass(frozen=True)
@@ -40,10 +43,8 @@ def removable(workspace: Workspace, everything: bool) -> Iterator[Removable]:
             yield Removable("half-written files", list(folder.glob(f"*{UNFINISHED}")))
     for folder in sorted((workspace.root / "steps").glob("*")):
         recipe = read_json(folder / RECIPE) or {}
-        what = {"reviews": "prepared data", "corpus": "prepared data", "examples": "prepared data"}.get(
-            recipe.get("action", "")
-        )
+        what = _MADE_AGAIN_QUICKLY.get(recipe.get("action", ""))
         if recipe.get("action") == "train":
-            what = "fine-tuned weights" if "examples" in recipe["inputs"] else "pre-trained weights" * everything
+            what = "fine-tuned weights" if recipe["stage"] == "finetune" else "pre-trained weights" * everything
         if what and (files := [file for file in folder.iterdir() if file.name not in _KEPT]):
             yield Removable(what, files, folder)

@@ -63,6 +63,6 @@ class Dispatcher:
             return None
         cause = f"its process {how}, {MOST_CRASHES} times in a row (see logs/{step.id}.log and logs/workers.log)."
         if fewer := (read_json(checkpoint.with_name(MICRO_BATCH)) or 0) // 2:
-            stage = "pretrain" if "corpus" in step.inputs else "finetune"
+            stage = step.recipe.spec["stage"]
             cause += f" If the system ended it for lack of memory, try --set {stage}.micro_batch={fewer}"
         return Failure("error", cause)

@@ -34,6 +34,9 @@ def drive(sweeps: Sequence[Sweep], reports: Path, only_prepare: bool, console: C
     """True if no run failed or diverged. The sweeps share one workspace and one launcher."""
     workspace = sweeps[0].workspace
     try:
+        for sweep in sweeps:
+            if sweep.experiment.only_scores and not only_prepare:
+                sweep.require_trained()
         _check_launch(sweeps)
         with (
             stopping_on_signals() as check_signals,

@@ -1,28 +1,34 @@
-"""What stands under a sweep's table: its size, its data, and what was left out or cut."""
+"""What stands under a sweep's table about its method: its size, how checkpoints were chosen, and what was cut."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
+from statistics import fmean
 from typing import Any
 
-from benchmark.experiment import shipped
-from benchmark.experiment.planning import Run
+from benchmark.experiment.planning import Run, is_pretraining
+from benchmark.experiment.series import series
+from benchmark.experiment.step import Step
+from benchmark.experiment.tasks import Task
 from benchmark.experiment.unheeded import some_of
 from benchmark.sweep.sweep import Sweep
+from lightning_modules.vocabulary import SENTINELS
 
 _PAPER_TOKENS = 2**35
 _NOTABLE_PASSES = 1.1
+_MOST_ARMS_NAMED = 12
 
 
 def method_notes(sweep: Sweep, runs: list[Run]) -> list[str]:
     """`runs` has one seed of each arm."""
-    return [*_scale(sweep, runs), *_corpus(sweep, runs), *_tuning(sweep), *_evaluation(sweep, runs), *_credits(sweep)]
+    parts = (_scale, _corpus, _tuning, _selection, _evaluation, _invalid_labels)
+    return [note for part in parts for note in part(sweep, runs)]
 
 
 def _scale(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     experiment = sweep.experiment
-    stages = [(name, sweep.workspace.result(step.id)) for run in runs for name, step in run.training().items()]
-    done = [(name, result) for name, result in stages if result]
-    pretraining = [result["tokens"] for name, result in done if name == "pretrain"]
-    finetuning = [result["steps"] for name, result in done if name != "pretrain"]
+    done = [found for run in runs for found in _trained(sweep, run)]
+    pretraining = [result["tokens"] for step, result in done if is_pretraining(step)]
+    finetuning = [result["budget_steps"] for step, result in done if not is_pretraining(step)]
     facts = [f"{_span(result['parameters'] for _, result in done)} parameters"] if done else []
     facts += [f"pre-training on {_span(pretraining)} input tokens"] if pretraining else []
     facts += [f"fine-tuning for {_span(finetuning)} steps on each task"] if finetuning else []
@@ -31,14 +37,23 @@ def _scale(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
         yield f"Set on the command line: {'; '.join(experiment.overridden)}."
     if experiment.scale == "smoke":
         yield "The smoke scale only proves that everything runs. Do not draw conclusions from it."
-    elif experiment.name in shipped.experiments() and max(pretraining, default=0) < _PAPER_TOKENS:
+    elif experiment.paper and max(pretraining, default=0) < _PAPER_TOKENS:
         yield (
             "The T5 paper's order of the arms need not appear at this size: "
             "its models had 220 million parameters and were pre-trained on 34 billion tokens."
         )
+    if untrained := [run.arm.name for run in runs if not run.training()]:
+        yield f"These arms score released weights with no training, so all their seeds are one: {some_of(untrained)}."
+    counts = {run.arm.name: step.recipe.spec.get("sentinels") for run in runs for step in run.training().values()}
+    if more := [f"{name} ({count})" for name, count in counts.items() if count]:
+        yield f"These arms need more than T5's {SENTINELS} sentinels, and have a larger embedding: {some_of(more)}."
 
 
-def _tuning(sweep: Sweep) -> Iterator[str]:
+def _trained(sweep: Sweep, run: Run) -> list[tuple[Step, dict[str, Any]]]:
+    return [(step, result) for step in run.training().values() if (result := sweep.workspace.result(step.id))]
+
+
+def _tuning(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     if tuning := sweep.experiment.tuning:
         yield (
             f"Every arm had the same search, of up to {tuning.trials} trials, over those of {', '.join(tuning.space)} "
@@ -48,17 +63,41 @@ def _tuning(sweep: Sweep) -> Iterator[str]:
 
 
 def _corpus(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
-    cut, passes = [], []
-    for step in filter(None, (run.training().get("pretrain") for run in runs)):
-        corpus = step.inputs["corpus"]
-        if (read := sweep.workspace.result(corpus.id)) and read["tokens"] == corpus.recipe.spec["tokens"]:
-            cut.append(read["tokens"])
-        if trained := sweep.workspace.result(step.id):
-            passes.append(trained["steps"] * step.recipe.spec["batch_size"] / trained["examples"])
+    cut, passes = [], {}
+    for run in runs:
+        for step, trained in _trained(sweep, run):
+            if corpus := step.inputs.get("corpus"):
+                if (read := sweep.workspace.result(corpus.id)) and read["tokens"] == corpus.recipe.spec["tokens"]:
+                    cut.append(read["tokens"])
+                draws = trained["steps"] * trained["examples_per_step"] * trained["rates"][0]
+                passes[run.arm.name] = draws / trained["examples"][0]
     if cut:
         yield f"Only the first {_span(cut)} tokens of the corpus were read (pretrain.corpus.tokens)."
-    if max(passes, default=0) > _NOTABLE_PASSES:
-        yield f"Pre-training went over its text up to {max(passes):,.1f} times."
+    if repeated := {name: f"{count:,.1f} times" for name, count in passes.items() if count > _NOTABLE_PASSES}:
+        yield f"Pre-training went over its text {_by_arm(repeated, len(passes))}."
+
+
+def _selection(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+    ways: dict[str, dict[str, None]] = defaultdict(dict)
+    for run in runs:
+        for task in run.scores if run.training() else ():
+            ways[_way_of_choosing(run, task)][run.arm.name] = None
+    for way, names in ways.items():
+        yield way + (f" ({some_of(list(names))})." if len(names) < len(runs) else ".")
+    results = {step.id: result for run in sweep.runs() for step, result in _trained(sweep, run) if "checks" in result}
+    if early := [result["steps"] for result in results.values() if result["steps"] < result["budget_steps"]]:
+        yield f"finetune.patience ended {len(early):,} of {len(results):,} trainings early, after {_span(early)} steps."
+
+
+def _way_of_choosing(run: Run, task: Task) -> str:
+    last = run.predictions(task).inputs["model"]
+    if not (selection := last.recipe.spec.get("selection")):
+        return "The last checkpoint is scored"
+    criterion = "nll" if selection["by"] == "nll" else "the mean of the task's metrics"
+    if last.inputs["judged"].recipe.spec["part"] == "held_out":
+        return f"Checkpoints are chosen by {criterion} on held-out training data"
+    flatters = ", as in the T5 paper, which flatters its scores" * (run.arm.settings.evaluate.split == "validation")
+    return f"Checkpoints are chosen by {criterion} on the validation split{flatters}"
 
 
 def _evaluation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
@@ -67,8 +106,14 @@ def _evaluation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
         for task in run.scores:
             step = run.predictions(task)
             if (result := sweep.workspace.result(step.id)) and "examples" in result:
-                trained, split = (sweep.workspace.result(step.inputs[name].id) or {} for name in ("model", "examples"))
-                more = {"cut_targets": trained.get("cut_targets", 0), "in_split": split["examples"]}
+                trained = sweep.workspace.result(step.inputs["model"].id) or {}
+                sets = [sweep.workspace.result(each.id) or {} for each in series(step.inputs, "examples")]
+                cut = trained.get("cut_targets", [])
+                judges = {part["judge"] for part in step.recipe.spec["sets"]} - {None}
+                more = {
+                    "cut_targets": sum(cut[judge] for judge in judges) if judges else sum(cut),
+                    "in_split": sum(each["examples"] for each in sets),
+                }
                 by_task.setdefault(task.name, {})[run.arm.name] = result | more
     if sizes := [f"{name} ({_scored(by_arm.values())})" for name, by_arm in by_task.items()]:
         yield f"Scored on examples of the {sweep.experiment.split} split: {', '.join(sizes)}."
@@ -83,17 +128,29 @@ def _evaluation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
                 yield f"In {name}, {_span(counts.values())} {what}{only}."
 
 
+def _invalid_labels(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+    rates: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for run in sweep.runs():
+        for task, found in sweep.outcomes(run).items():
+            if found.scores and "invalid_rate" in found.scores:
+                rates[task.name][run.arm.name].append(found.scores["invalid_rate"])
+    for name, by_arm in rates.items():
+        if shares := {arm: f"{fmean(values):.3g}%" for arm, values in by_arm.items() if any(values)}:
+            yield f"In {name}, outputs that are no label count as wrong. Their share is {_by_arm(shares, len(by_arm))}."
+    if clean := [name for name, by_arm in rates.items() if not any(map(any, by_arm.values()))]:
+        yield f"Every output was a valid label in {', '.join(clean)}."
+
+
+def _by_arm(values: dict[str, str], arms: int) -> str:
+    if len(values) == arms and len(set(values.values())) == 1:
+        return next(iter(values.values()))
+    named = [f"{value} for {arm}" for arm, value in values.items()]
+    return ", ".join(named[:_MOST_ARMS_NAMED]) + ", ..." * (len(named) > _MOST_ARMS_NAMED)
+
+
 def _scored(results: Collection[dict[str, Any]]) -> str:
     scored, in_split = (_span(result[key] for result in results) for key in ("examples", "in_split"))
     return scored if scored == in_split else f"{scored} of {in_split}"
-
-
-def _credits(sweep: Sweep) -> list[str]:
-    arms = sweep.experiment.arms
-    corpora = [sweep.planner.preparation.corpus_credit(arm) for arm in arms if arm.settings.pretrain]
-    return [
-        credit for credit in dict.fromkeys([*corpora, *(task.credit for arm in arms for task in arm.tasks)]) if credit
-    ]
 
 
 def _span(values: Iterable[int]) -> str:

@@ -10,7 +10,7 @@ from benchmark.experiment.step import Step
 from benchmark.workspace import Workspace
 
 # Within a round, short steps go first so that results appear, and pre-training next since the most waits on it.
-_ORDER = {"prepare": 0, "score": 1, "predict": 2, "pretrain": 3, "train": 4}
+_ORDER = {"prepare": 0, "score": 1, "predict": 2, "pretrain": 3, "finetune": 4}
 
 
 class _State(Enum):
@@ -104,7 +104,7 @@ class Schedule:
             if state is _State.OPEN:
                 missing.append(self._open[source.id])
         self._workspace.forget_failure(step.id)
-        order = _ORDER["pretrain" if step.kind == "train" and "corpus" in step.inputs else step.kind]
+        order = _ORDER[step.recipe.spec.get("stage", step.kind)]
         priority = (-1 if step.kind == "prepare" else round_number, order, next(self._serial))
         entry = self._open[step.id] = _Open(step, priority, len(missing))
         self.preparing += step.kind == "prepare"

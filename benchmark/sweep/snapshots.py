@@ -44,7 +44,7 @@ def arm_snapshot(sweep: Sweep, plan: ArmPlan, report: Path | None) -> ArmSnapsho
         (task.name, metric): fmean((outcomes[task].scores or {})[metric] for outcomes in by_seed)
         for task in plan.arm.tasks
         if all(outcomes[task].status == "ok" for outcomes in by_seed)
-        for metric in task.metrics
+        for metric in task.reported(sweep.experiment.split)
     }
     return ArmSnapshot(
         experiment=sweep.experiment.label,

@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmark.experiment.doubts import doubts
 from benchmark.experiment.step import digest
 from benchmark.report.description import Choice, Description, Problem
+from benchmark.sweep.data_notes import data_notes
 from benchmark.sweep.method_notes import method_notes
 from benchmark.sweep.sweep import Sweep
 
@@ -16,7 +17,7 @@ Row = tuple[str, int, str, str, float | None, str]
 def result_rows(sweep: Sweep) -> Iterator[Row]:
     for run in sweep.runs():
         for task, found in sweep.outcomes(run).items():
-            for metric in task.metrics:
+            for metric in task.reported(sweep.experiment.split):
                 yield run.arm.name, run.seed, task.name, metric, (found.scores or {}).get(metric), found.status
 
 
@@ -56,5 +57,5 @@ def describe(sweep: Sweep) -> Description:
     ]
     margins = {task.name: task.margin for arm in experiment.arms for task in arm.tasks if task.margin}
     first_runs = [plan.runs[0] for plan in sweep.plans.values()]
-    notes = method_notes(sweep, first_runs)
+    notes = [*method_notes(sweep, first_runs), *data_notes(sweep, first_runs)]
     return Description(experiment.title, experiment.baseline, margins, notes, problems, choices, doubts(first_runs))

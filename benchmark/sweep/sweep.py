@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from benchmark.atomic import read_json, write_json
+from benchmark.errors import InputError
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.loading import Experiment
 from benchmark.experiment.planning import Planner, Run
+from benchmark.experiment.series import series
 from benchmark.experiment.step import Step, lineage
 from benchmark.experiment.tasks import Task
 from benchmark.sweep.file_hashes import FileHashes
@@ -86,6 +88,25 @@ class Sweep:
         steps = lineage(step for run in self.runs() for step in run.scores.values())
         to_do = {step.recipe: step for step in steps if step.recipe.needs and not self.workspace.is_done(step.id)}
         return list(to_do.values())
+
+    def require_trained(self) -> None:
+        """Test data must not steer a study, so it scores only models that exist."""
+        lacking = [
+            f"{name}: tuning" for name, plan in self.plans.items() if plan.tuning.status in ("pending", "failed")
+        ]
+        for run in self.runs() if not lacking else ():
+            for task, found in self.outcomes(run).items():
+                predictions = run.predictions(task)
+                if found.status in ("pending", "failed") and not self.workspace.is_done(predictions.id):
+                    models = [model for model in series(predictions.inputs, "model") if model.kind == "train"]
+                    lacking += [model.label for model in models if not self.workspace.has_files(model.id)]
+        if lacking:
+            more = f", and {len(set(lacking)) - 1:,} more" * (len(set(lacking)) > 1)
+            raise InputError(
+                f"--split test trains nothing, and {self.workspace.root} lacks trained models ({lacking[0]}{more}). "
+                "Run without --split test first, or choose finished ones with --arms and --seeds. "
+                "After clean, --set evaluate.split=test trains them again."
+            )
 
     def outcomes(self, run: Run) -> dict[Task, Outcome]:
         plan = self.plans[run.arm.name]

@@ -13,5 +13,6 @@ finetune:
   input_length: 128
   target_length: 64
   optimizer: {name: muon, lr: 0.025, weight_decay: 0.4, embedding_factor: 5}
+  selection: {checks: 4, limit: 192}
 evaluate: {limit: 1000, max_length: 64}
 tasks: [sentiment, punctuation, ending]

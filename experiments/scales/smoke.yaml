@@ -13,5 +13,6 @@ finetune:
   input_length: 64
   target_length: 32
   optimizer: {name: muon, warmup_steps: 2}
+  selection: {checks: 2, limit: 16}
 evaluate: {limit: 32, max_length: 16}
 tasks: [sentiment, punctuation]

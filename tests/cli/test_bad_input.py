@@ -97,3 +97,13 @@ def test_a_bad_row_at_the_end_of_the_data_stops_the_run_before_pretraining(proje
     assert done.stderr.count('validation.jsonl:13: no column "reversed"') == 1
     assert done.stderr.splitlines()[-1].startswith('e.yaml:7: task "reverse": ')
     assert not list(project.folder.glob("runs/*/*/progress.jsonl"))
+
+
+def test_the_test_split_is_refused_before_training_and_with_hidden_labels(tmp_path):
+    project = Project(tmp_path)
+    done = project.command("run", "objectives", "--scale", "smoke", "--split", "test", expect=2)
+    assert "--split test trains nothing" in done.stderr
+    assert "replace_spans: fine-tune sentiment, seed 0, and 29 more" in done.stderr
+    done = project.command("run", "objectives", "--split", "test", "--set", "tasks=[glue]", expect=2)
+    assert "labels of its test split are hidden" in done.stderr
+    assert not (tmp_path / "runs").exists()

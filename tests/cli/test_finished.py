@@ -108,7 +108,7 @@ def test_some_arms_on_the_test_split_train_nothing_and_leave_the_full_report(pro
     assert set(tmp_path.glob("runs/steps/*/weights.pt")) == weights
     assert copy.results() == project.results()
     rows = read_csv(tmp_path / "reports/tiny/smoke/test/arms/scratch/results.csv")
-    assert [(row["arm"], row["status"]) for row in rows] == [("scratch", "ok")] * 2
+    assert [(row["arm"], row["status"]) for row in rows] == [("scratch", "ok")] * 3
     predictions = benchmark.load_predictions(file, workspace=tmp_path / "runs", split="test")
     assert predictions["input"].tolist() == ["old cat"]
 
@@ -118,7 +118,7 @@ def test_python_takes_a_path_or_a_dict_and_gives_data_frames(project, monkeypatc
     monkeypatch.chdir(project.folder)
     experiment = form("tiny.yaml")
     pd.testing.assert_frame_equal(benchmark.load_results(experiment), pd.read_csv("reports/tiny/smoke/results.csv"))
-    assert benchmark.plan(experiment)["done"].tolist() == [True] * 18
+    assert benchmark.plan(experiment)["done"].tolist() == [True] * 19
     to_do = benchmark.plan(experiment, arms=["spans"], seeds=[1], set={"finetune.batch_size": 2}).query("not done")
     assert to_do["kind"].tolist() == ["train", "predict", "score"]
     predictions = benchmark.load_predictions(experiment)

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import yaml
 
-from benchmark.experiment.schema import KEYS
+from benchmark.experiment.schema import KEYS, field_name
 from benchmark.experiment.settings import Settings
 from lightning_modules.objectives import OBJECTIVES
 from lightning_modules.optimizers.config import DEFAULTS
@@ -24,7 +24,9 @@ def table(text):
 def test_every_key_is_listed_with_its_default():
     listed = {key: yaml.safe_load(default) for key, (default, _) in table(KEYS_PART).items()}
     leaves = [key for key in KEYS if key != "tasks" and not is_dataclass(KEYS[key].kind)]
-    assert listed == {key: attrgetter(key)(Settings()) for key in leaves} | {"tasks": "the scale's"}
+    assert listed == {key: attrgetter(".".join(map(field_name, key.split("."))))(Settings()) for key in leaves} | {
+        "tasks": "the scale's"
+    }
 
 
 def test_every_objective_and_optimizer_is_listed():

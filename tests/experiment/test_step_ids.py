@@ -35,6 +35,7 @@ NOTHING = set()
 STAGE_CHANGES = {
     "budget.steps": 7,
     "budget.tokens": 100_000,
+    "budget.flops": 1e9,
     "budget.epochs": 2,
     "batch_size": 5,
     "input_length": 37,
@@ -53,6 +54,9 @@ MODEL_CHANGES = {
     "d_model": 24,
     "d_ff": 40,
     "heads": 4,
+    "head_width": 4,
+    "feed_forward": "geglu",
+    "positions": "rotary",
     "dropout": 0.123,
     "share_stacks": True,
     "tie_embeddings": False,
@@ -78,6 +82,18 @@ CHANGES = {
     "pretrain.objective.mean_span": (2, PRETRAIN),
     "finetune.target_length": (37, FINETUNE),
     "finetune.train_limit": (7, FINETUNE),
+    "pretrain.repeats": (2, PRETRAIN),
+    "pretrain.mixture.tasks": ("all", PRETRAIN),
+    "finetune.method": ("gradual_unfreezing", FINETUNE),
+    "finetune.packed": (True, FINETUNE),
+    "finetune.patience": (1, FINETUNE),
+    "finetune.selection.split": ("validation", TRAIN_DATA),
+    "finetune.selection.by": ("metrics", FINETUNE),
+    "finetune.selection.checks": (3, FINETUNE),
+    "finetune.selection.every": (3, FINETUNE),
+    "finetune.selection.limit": (3, FINETUNE),
+    "ensemble.members": (2, PREDICT),
+    "evaluate.beams": (2, PREDICT),
     "evaluate.split": ("test", SCORED_DATA),
     "evaluate.limit": (7, PREDICT),
     "evaluate.max_length": (7, PREDICT),
@@ -89,24 +105,39 @@ CHANGES = {
     "checkpoint_seconds": (1, NOTHING),
     "slurm": ({"partition": "long", "gpus_per_node": 8}, NOTHING),
 }
+LABELLED = TASK | {"name": "labelled", "labels": ["a", "b"], "train": "classes.csv", "validation": "classes.csv"}
+MIXED = {"tasks": [TASK, LABELLED], "pretrain.mixture.tasks": "all", "finetune.mixture.tasks": "all"}
+MIXING_CHANGES = {"rule": "equal", "cap": 3, "temperature": 2}
+# With the other settings that they need, to have any effect.
+DEPENDENT_CHANGES = {
+    **{f"pretrain.mixture.{key}": (MIXED, value, PRETRAIN) for key, value in MIXING_CHANGES.items()},
+    **{f"finetune.mixture.{key}": (MIXED, value, FINETUNE) for key, value in MIXING_CHANGES.items()},
+    "pretrain.mixture.corpus": (MIXED, False, CORPUS),
+    "finetune.mixture.tasks": ({"tasks": [TASK, LABELLED]}, "all", FINETUNE),
+    "finetune.adapter_size": ({"finetune.method": "adapters"}, 3, FINETUNE),
+    "ensemble.from": ({"ensemble.members": 2}, "finetune", PREDICT),
+    "evaluate.length_penalty": ({"evaluate.beams": 2}, 1, PREDICT),
+    "evaluate.rank_labels": ({"tasks": [LABELLED]}, True, PREDICT),
+}
 
 
 @pytest.fixture
 def ids(project):
     """The ids of the first run's steps, by their part in it."""
     (project.folder / "test.jsonl").write_text('{"text": "a b", "reversed": "b a"}\n')
+    (project.folder / "classes.csv").write_text("text,reversed\na,0\nb,1\n")
     shutil.copy(project.folder / "train.jsonl", project.folder / "corpus.jsonl")
 
     def ids(settings=None, keys=None, file=None, **options):
         project.write(BASE | {"pretrain.corpus": "corpus.jsonl"} | (settings or {}), **(keys or {}))
         run = open_sweep(file or project.folder / "tiny.yaml", **options).runs()[0]
-        (score,) = run.scores.values()
+        score, *_ = run.scores.values()
         predict = score.inputs["predictions"]
         finetune = predict.inputs["model"]
         pretrain = finetune.inputs.get("start")
         steps = {"score": score, "predict": predict, "finetune": finetune, "tokenizer": predict.inputs["tokenizer"]}
         steps |= {"scored data": predict.inputs["examples"], "train data": finetune.inputs["examples"]}
-        steps |= {"pretrain": pretrain, "corpus": pretrain and pretrain.inputs["corpus"]}
+        steps |= {"pretrain": pretrain, "corpus": pretrain and pretrain.inputs.get("corpus")}
         return {part: step and step.id for part, step in steps.items()}
 
     return ids
@@ -118,7 +149,15 @@ def changed(before, after):
 
 def test_every_setting_is_tried_here():
     leaves = {key for key in KEYS if not any(other.startswith(f"{key}.") for other in KEYS)}
-    assert leaves == {*CHANGES, "tasks"}
+    assert leaves == {*CHANGES, *DEPENDENT_CHANGES, "tasks", "model.pretrained"}  # the last is in test_pretrained.py
+
+
+@pytest.mark.parametrize("key", DEPENDENT_CHANGES)
+def test_a_setting_that_needs_another_changes_steps_only_with_it(ids, key):
+    needed, value, expected = DEPENDENT_CHANGES[key]
+    assert changed(ids(needed), ids(needed, set={key: value})) == expected
+    if key != "pretrain.mixture.corpus":  # which is refused alone
+        assert ids(set={key: value}) == ids()
 
 
 @pytest.mark.parametrize("key", CHANGES)
@@ -148,10 +187,8 @@ def test_a_tasks_keys_change_the_steps_that_they_affect(ids, change, expected):
     assert changed(ids(), ids({"tasks": [TASK | change]})) == expected
 
 
-def test_label_words_change_the_tasks_data(ids, project):
-    (project.folder / "classes.csv").write_text("text,reversed\na,0\nb,1\n")
-    task = TASK | {"train": "classes.csv", "validation": "classes.csv"}
-    one, other = (ids({"tasks": [task | {"labels": labels}]}) for labels in (["no", "yes"], ["bad", "good"]))
+def test_label_words_change_the_tasks_data(ids):
+    one, other = (ids({"tasks": [LABELLED | {"labels": labels}]}) for labels in (["no", "yes"], ["bad", "good"]))
     assert changed(one, other) == TASK_DATA
 
 
@@ -200,6 +237,8 @@ def test_paths_names_and_placement_change_nothing(ids, project, tmp_path):
         "pretrain.objective: {rate: 0.15, mean_span: 3}",
         "pretrain.budget.tokens: 576",  # 6 steps of 4 x 24
         "finetune.optimizer.lr: 1e-3",
+        "pretrain.budget.flops: baseline",
+        "finetune.selection.by: nll",
     ],
 )
 def test_the_same_run_has_the_same_ids_however_it_is_written(ids, spelling):

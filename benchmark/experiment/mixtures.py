@@ -1,0 +1,62 @@
+"""Which tasks a stage trains on."""
+
+from collections import Counter
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmark.data import catalogue
+from benchmark.experiment.arms import Arm
+from benchmark.experiment.document import Node, from_python
+from benchmark.experiment.tasks import Task, read_tasks
+from lightning_modules.checks import suggestion
+
+ALL, OTHERS = "all", "others"
+
+
+class Member(NamedTuple):
+    leaf: Task
+    owner: Task
+    """The task whose settings it takes: itself, or its benchmark."""
+    share: float = 1.0
+    """Below 1 for rows that the mixture holds twice, as RTE's with both GLUE and SuperGLUE."""
+
+
+class Mixtures:
+    def __init__(self, data_dir: Path | None) -> None:
+        self._data_dir = data_dir
+        self._from_catalogue = cache(self._read_task)
+
+    def members(self, arm: Arm, stage: str, names: tuple[str, ...] | None, scored: Task) -> list[Member]:
+        """With no names, fine-tuning is on the task that is scored, and pre-training on none."""
+        if names is None:
+            return [Member(leaf, scored) for leaf in scored.leaves] if stage == "finetune" else []
+        node = arm.stacked_for(scored)[f"{stage}.mixture.tasks"].node
+        found: dict[str, Member] = {}
+        for name in names:
+            for member in self._named(arm, name, scored, node):
+                found.setdefault(member.leaf.name, member)
+        if not found:
+            raise node.error(f'without "{scored.name}", no task is left to train on. Add a task, or name others.')
+        copies = Counter(member.leaf.same_data for member in found.values())
+        return [member._replace(share=1 / copies[member.leaf.same_data]) for member in found.values()]
+
+    def _named(self, arm: Arm, name: str, scored: Task, node: Node) -> list[Member]:
+        everything = [Member(leaf, task) for task in arm.tasks for leaf in task.leaves]
+        for spelling in (str, str.casefold):
+            wanted = spelling(name)
+            if named := [each for each in everything if wanted in map(spelling, (each.leaf.name, each.owner.name))]:
+                return named
+        if wanted == ALL:
+            return everything
+        if wanted == OTHERS:
+            left_out = {leaf.same_data for leaf in scored.leaves}
+            return [each for each in everything if each.leaf.same_data not in left_out]
+        known = [*(task.name for task in arm.tasks), ALL, OTHERS, *catalogue.TASKS, *catalogue.BENCHMARKS]
+        if wanted not in known:
+            raise node.error(f'unknown task "{name}". {suggestion(name, dict.fromkeys(known))}')
+        task = self._from_catalogue(wanted, node.place)
+        return [Member(leaf, task) for leaf in task.leaves]
+
+    def _read_task(self, name: str, place: str) -> Task:
+        return read_tasks(from_python([name], place), self._data_dir)[0]

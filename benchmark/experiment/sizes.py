@@ -1,0 +1,52 @@
+"""An arm's model as its steps describe it, and its size, without building it."""
+
+from typing import Any
+
+from benchmark.experiment.arms import Arm
+from benchmark.experiment.footprint import Footprint
+from benchmark.experiment.settings import Settings
+from benchmark.experiment.step import Needs, changed_fields
+from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, embedding_rows
+
+
+def sentinels(arm: Arm) -> int:
+    """T5's 100, or as many more as the objective needs."""
+    stage = arm.settings.pretrain
+    if not (stage and stage.mixture.corpus):
+        return SENTINELS
+    needed = stage.objective.build().sentinels_needed(stage.input_length)
+    if needed > SENTINELS and arm.released:
+        raise arm.stacked["model.pretrained"].node.error(
+            f"a released model has {SENTINELS} sentinels, and {stage.objective.name} needs {needed} at an "
+            f"input_length of {stage.input_length}. Lower pretrain.input_length or the objective's rate."
+        )
+    return max(needed, SENTINELS)
+
+
+def planned_rows(arm: Arm) -> int:
+    """The embedding's rows, unless the text is too little to fill the vocabulary."""
+    if arm.released:
+        return arm.released.rows
+    tokenizer = arm.settings.tokenizer
+    return embedding_rows(sentinels(arm) + (FIRST_PIECE + 256 if tokenizer.kind == "bytes" else tokenizer.vocab_size))
+
+
+def adapter_size(settings: Settings) -> int | None:
+    stage = settings.finetune
+    return stage.adapter_size if stage and stage.method == "adapters" else None
+
+
+def model_spec(arm: Arm, settings: Settings, adapters: int | None) -> dict[str, Any]:
+    """However the depths were written, the same model has the same id."""
+    model = settings.model
+    chosen = {key: value for key, value in changed_fields(model).items() if key not in ("layers", "pretrained")}
+    depths = {"encoder_layers": model.encoder_depth or None, "decoder_layers": model.decoder_depth}
+    spec: dict[str, Any] = {"model": chosen | depths}
+    if (count := sentinels(arm)) > SENTINELS:
+        spec["sentinels"] = count
+    return spec | ({"adapter_size": adapters} if adapters else {})
+
+
+def needs(arm: Arm, settings: Settings, length: int, batch_size: int, adapters: int | None) -> Needs:
+    footprint = Footprint.of(settings.model, planned_rows(arm), length, batch_size, adapters)
+    return Needs(footprint, settings.devices, settings.slurm)

@@ -1,0 +1,169 @@
+"""From a stage's settings to the recipe of its training step."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from benchmark.experiment import sizes
+from benchmark.experiment.arms import Arm
+from benchmark.experiment.loading import Experiment
+from benchmark.experiment.mixtures import Member, Mixtures
+from benchmark.experiment.preparing import Preparation
+from benchmark.experiment.series import numbered
+from benchmark.experiment.settings import AS_BASELINE, Evaluation, Finetuning, Pretraining, Settings, TaskMixture
+from benchmark.experiment.step import Recipe, Step, changed_fields
+from benchmark.experiment.tasks import Task
+from benchmark.experiment.workload import MATCHED, cost_spec
+
+GUESSED_EXAMPLES = 1000
+_GUESSED_STEPS = 1000
+
+
+class Stage(NamedTuple):
+    recipe: Recipe
+    inputs: dict[str, Step]
+    """Without the weights that it starts from."""
+    judges: list[str]
+    """The tasks that each get their own best checkpoint."""
+
+
+class Stages:
+    def __init__(self, experiment: Experiment, preparation: Preparation, precision: Callable[[Settings], str]) -> None:
+        self._baseline, self._preparation, self._precision = experiment.all_arms[0], preparation, precision
+        self._mixtures = Mixtures(experiment.data_dir)
+
+    def stage(self, arm: Arm, name: str, scored: Task, label: str, trial: bool) -> Stage:
+        """`name` is pretrain or finetune. A tuning trial never trains on held-out data, nor sees validation data."""
+        settings = arm.settings_for(scored) if name == "finetune" else arm.settings
+        stage: Pretraining | Finetuning = getattr(settings, name)
+        adapters = sizes.adapter_size(settings) if name == "finetune" else None
+        members = self._mixtures.members(arm, name, stage.mixture.tasks, scored)
+        handling = stage if isinstance(stage, Finetuning) else arm.handling_of(None) if members else None
+        spec: dict[str, Any] = sizes.model_spec(arm, settings, adapters) | {
+            "stage": name,
+            "optimizer": changed_fields(stage.optimizer),
+            "budget": changed_fields(stage.budget),
+            "batch_size": stage.batch_size,
+            "precision": self._precision(settings),
+            "tasks": [_task_spec(arm.handling_of(member.owner), member.share) for member in members],
+        }
+        inputs = {"tokenizer": (tokenizer := self._preparation.tokenizer(arm))}
+        lengths = [task["input_length"] + task["target_length"] for task in spec["tasks"]]
+        if isinstance(stage, Pretraining) and stage.mixture.corpus:
+            inputs["corpus"] = self._preparation.corpus(arm)
+            spec |= _corpus_spec(arm, stage, alone=not members)
+            lengths.append(2 * stage.input_length)
+        if isinstance(stage, Finetuning) and stage.method != "full":
+            spec["method"] = stage.method
+        if len(lengths) > 1:
+            spec["mixing"] = _mixing(stage.mixture)
+
+        judges: list[str] = []
+        if handling:
+            split = handling.selection.split
+            # Also in pre-training: a later stage must not choose its checkpoint on what this one has learnt.
+            held_out = trial or "held_out" in (split, *(arm.handling_of(m.owner).selection.split for m in members))
+            part = "rest" if held_out else "all"
+            inputs |= numbered(
+                "examples", (self._preparation.examples(m.leaf, "train", part, tokenizer) for m in members)
+            )
+            if split != "last" and (name == "finetune" or not settings.finetune):
+                spec["selection"], judged = self._selection(arm, handling, members, tokenizer, trial)
+                # Unfreezing must run its course, or the lower layers would never train.
+                may_stop = name == "finetune" and handling.method != "gradual_unfreezing"
+                spec["selection"]["patience"] = handling.patience if may_stop else None
+                inputs |= numbered("judged", judged)
+                judges = [member.leaf.name for member in members]
+        if stage.budget.flops == AS_BASELINE:
+            self._match_baseline(arm, scored, spec, inputs, trial)
+
+        needs = sizes.needs(arm, settings, max(lengths), stage.batch_size, adapters)
+        context = {
+            "micro_batch": stage.micro_batch,
+            "checkpoint_seconds": settings.checkpoint_seconds,
+            "footprint": vars(needs.footprint),
+            "check_batch_size": settings.evaluate.batch_size,
+            "credits": [credit for member in members for credit in member.leaf.credits],
+        }
+        work = spec["budget"].get("steps", _GUESSED_STEPS) * stage.batch_size
+        return Stage(Recipe("train", label, spec, context, needs, work), inputs, judges)
+
+    def _selection(
+        self, arm: Arm, handling: Finetuning, members: list[Member], tokenizer: Step, trial: bool
+    ) -> tuple[dict[str, Any], list[Step]]:
+        selection = handling.selection
+        split, part = ("train", "held_out") if trial or selection.split == "held_out" else ("validation", "all")
+        judges, judged = [], []
+        for leaf, owner, _ in members:
+            sets, scoring = leaf.scored_sets(split), leaf.scoring(split)
+            judged += [self._preparation.examples(leaf, split, part, tokenizer, each.key) for each in sets]
+            judge: dict[str, Any] = {"sets": len(sets), "rule": scoring.get("rule")}
+            if selection.criterion == "metrics":
+                evaluate = arm.settings_for(owner).evaluate
+                judge |= {
+                    "scoring": scoring,
+                    "max_length": evaluate.max_length,
+                    "ranked": ranked_labels(leaf, evaluate),
+                }
+            judges.append(judge)
+        timing = {"every": selection.every} if selection.every else {"checks": selection.checks}
+        return {"by": selection.criterion, **timing, "limit": selection.limit, "judges": judges}, judged
+
+    def _match_baseline(
+        self, arm: Arm, scored: Task, spec: dict[str, Any], inputs: dict[str, Step], trial: bool
+    ) -> None:
+        """What an example costs is known only once the data is tokenized, so the step gets the baseline's as well."""
+        name, baseline = spec["stage"], self._baseline
+        namesake = next((task for task in baseline.tasks if task.name == scored.name), scored)
+        if not getattr(baseline.settings_for(namesake), name):
+            raise arm.stacked_for(scored)[f"{name}.budget.flops"].node.error(
+                f'the baseline, "{baseline.name}", has {name}: null, so there is nothing to match. Give a number.'
+            )
+        theirs = self.stage(baseline, name, namesake, "", trial)
+        like, data = cost_spec(theirs.recipe.spec), _data(theirs.inputs)
+        same_data = {key: step.id for key, step in data.items()} == {
+            key: step.id for key, step in _data(inputs).items()
+        }
+        if same_data and cost_spec(spec) | {"budget": like["budget"]} == like:
+            spec["budget"] = like["budget"]
+        else:
+            spec["budget"] = {"flops": like}
+            inputs |= {MATCHED + key: step for key, step in data.items()}
+
+
+def ranked_labels(leaf: Task, evaluate: Evaluation) -> list[str] | None:
+    return list(leaf.labels) if evaluate.rank_labels and leaf.labels else None
+
+
+def _data(inputs: dict[str, Step]) -> dict[str, Step]:
+    return {key: step for key, step in inputs.items() if not key.startswith("judged")}
+
+
+def _task_spec(handling: Finetuning, share: float) -> dict[str, Any]:
+    spec = {
+        "input_length": handling.input_length,
+        "target_length": handling.target_length,
+        "limit": handling.train_limit,
+    }
+    return spec | ({"packed": True} if handling.packed else {}) | ({"share": share} if share != 1 else {})
+
+
+def _corpus_spec(arm: Arm, stage: Pretraining, alone: bool) -> dict[str, Any]:
+    corpus: dict[str, Any] = {"objective": changed_fields(stage.objective), "input_length": stage.input_length}
+    spec, steps = {"corpus": corpus}, stage.budget.steps
+    if alone and stage.budget.tokens:  # so that the same budget has the same id in either unit
+        spec["budget"] = {"steps": (steps := math.ceil(stage.budget.tokens / (stage.batch_size * stage.input_length)))}
+    if stage.repeats:
+        corpus["repeats"] = stage.repeats
+        if steps and stage.repeats > steps * stage.batch_size:
+            raise arm.stacked["pretrain.repeats"].node.error(
+                f"pretrain.repeats is {stage.repeats:g}, but the budget has only {steps * stage.batch_size:,} "
+                "examples. Lower it, or raise the budget."
+            )
+    return spec
+
+
+def _mixing(mixture: TaskMixture) -> dict[str, Any]:
+    rates = TaskMixture(None, mixture.rule, mixture.cap, mixture.temperature)
+    return changed_fields(replace(rates, cap=None) if mixture.rule == "equal" else rates)

@@ -1,0 +1,122 @@
+"""How a training step's sources and budget turn into rates, steps, tokens and FLOPs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmark.experiment.settings import ObjectiveSettings
+from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.data.rates import mixing_rates
+from lightning_modules.objectives import Objective
+from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, Vocabulary
+
+Spec = Mapping[str, Any]
+Lengths = Sequence[tuple[float, float]]
+"""Of some examples' inputs and targets, with their end tokens."""
+
+MATCHED = "matched."
+"""Before the names of the baseline's inputs, in a step whose budget is the baseline's FLOPs."""
+
+_SIMULATED_TOKENS = 2**17
+_COSTED_EXAMPLES = 1024
+_OF_COST = ("model", "sentinels", "adapter_size", "budget", "batch_size", "corpus", "tasks", "mixing")
+
+
+class Load(NamedTuple):
+    """One source of a mixture, and the cost of its mean example."""
+
+    examples: int
+    tokens: float
+    flops: float
+    rows: float = 1.0
+    """How much of `batch_size` an example takes up."""
+    share: float = 1.0
+    """Below 1 for data that is in the mixture twice."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    spec: Spec
+    loads: Sequence[Load]
+
+    @cached_property
+    def rates(self) -> list[float]:
+        rates = mixing_rates([load.examples for load in self.loads], **self.spec.get("mixing", {}))
+        weights = [rate * load.share for rate, load in zip(rates, self.loads, strict=True)]
+        return [weight / sum(weights) for weight in weights]
+
+    @cached_property
+    def examples_per_step(self) -> int:
+        return round(self.spec["batch_size"] / self._mean("rows"))
+
+    @property
+    def tokens_per_step(self) -> float:
+        return self.examples_per_step * self._mean("tokens")
+
+    @property
+    def flops_per_step(self) -> float:
+        return self.examples_per_step * self._mean("flops")
+
+    def steps(self, baseline: "Workload | None" = None) -> int:
+        """`baseline` is for a budget that is matched to the baseline's."""
+        ((unit, amount),) = self.spec["budget"].items()
+        if unit == "steps":
+            return amount
+        if unit == "tokens":
+            return math.ceil(round(amount / self.tokens_per_step, 9)) or 1
+        if unit == "epochs":
+            return math.ceil(round(amount * sum(load.examples for load in self.loads) / self.examples_per_step, 9)) or 1
+        return round((baseline.steps() * baseline.flops_per_step if baseline else amount) / self.flops_per_step) or 1
+
+    def _mean(self, field: str) -> float:
+        return sum(rate * getattr(load, field) for rate, load in zip(self.rates, self.loads, strict=True))
+
+
+def cost_spec(spec: Spec) -> dict[str, Any]:
+    """The part of a training step's spec that its FLOPs follow from."""
+    return {key: spec[key] for key in _OF_COST if key in spec}
+
+
+def matched_spec(spec: Spec) -> Spec | None:
+    """The baseline's, if the budget is its FLOPs."""
+    flops = spec["budget"].get("flops")
+    return flops if isinstance(flops, dict) else None
+
+
+def corpus_load(spec: Spec, embedding_rows: int, tokens: int) -> Load:
+    """A window of a corpus of that many tokens counts as a full input, whatever the objective."""
+    length, objective = spec["corpus"]["input_length"], ObjectiveSettings(**spec["corpus"]["objective"]).build()
+    window = min(objective.raw_length(length), tokens)
+    flops = _mean_flops(spec, embedding_rows, _simulated_lengths(objective, length, window))
+    return Load(tokens // window, min(length, tokens + 1), flops)
+
+
+def task_load(spec: Spec, task: Spec, embedding_rows: int, inputs: NDArray[Any], targets: NDArray[Any]) -> Load:
+    """From the lengths of all its examples, with their end tokens."""
+    inputs, targets = inputs.clip(max=task["input_length"]), targets.clip(max=task["target_length"])
+    fullness = max(inputs.mean() / task["input_length"], targets.mean() / task["target_length"])
+    spread = slice(None, None, math.ceil(len(inputs) / _COSTED_EXAMPLES))
+    flops = _mean_flops(spec, embedding_rows, list(zip(inputs[spread].tolist(), targets[spread].tolist(), strict=True)))
+    rows = float(fullness) if task.get("packed") else 1.0
+    return Load(len(inputs), float(inputs.mean()), flops, rows, task.get("share", 1.0))
+
+
+def _mean_flops(spec: Spec, embedding_rows: int, lengths: Lengths) -> float:
+    model, adapter_size = ModelConfig(**spec["model"]), spec.get("adapter_size")
+    return fmean(model.training_flops(embedding_rows, *pair, adapter_size) for pair in lengths)
+
+
+@lru_cache(maxsize=1024)
+def _simulated_lengths(objective: Objective, input_length: int, window: int) -> Lengths:
+    """Lengths do not depend on the text, so they are drawn from the objective itself, with a fixed seed."""
+    sentinels = max(SENTINELS, objective.sentinels_needed(input_length))
+    vocabulary, rng = Vocabulary(FIRST_PIECE + 1 + sentinels, sentinels), np.random.default_rng(0)
+    draws = min(max(_SIMULATED_TOKENS // window, 64), 1024)
+    pairs = (objective(np.full(window, FIRST_PIECE), rng, vocabulary) for _ in range(draws))
+    return tuple((len(pair.inputs) + 1, len(pair.targets) + 1) for pair in pairs)

@@ -1,0 +1,77 @@
+"""What a training step reads, at which rates, and for how long."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from benchmark.data.token_store import StoredTokens
+from benchmark.data.tokenizer import load_tokenizer
+from benchmark.errors import InputError
+from benchmark.experiment.series import nth
+from benchmark.experiment.settings import ObjectiveSettings
+from benchmark.experiment.workload import MATCHED, Load, Spec, Workload, corpus_load, matched_spec, task_load
+from benchmark.steps.examples import Sample, sampled_rows
+from benchmark.steps.job import Job
+from lightning_modules.data.sources import Corpus, Examples
+from lightning_modules.vocabulary import SENTINELS, embedding_rows
+
+
+class TrainingData(NamedTuple):
+    sources: list[Corpus | Examples]
+    """The corpus first, if there is one."""
+    workload: Workload
+    steps: int
+    cut_targets: list[int]
+    """For each task."""
+
+    def facts(self) -> dict[str, Any]:
+        """What the report should know."""
+        return {
+            "examples": [len(source) for source in self.sources],
+            "rates": self.workload.rates,
+            "examples_per_step": self.workload.examples_per_step,
+            "cut_targets": self.cut_targets,
+        }
+
+
+def training_data(job: Job) -> TrainingData:
+    sources, workload, cut_targets = _read(job, job.spec, "")
+    like = matched_spec(job.spec)
+    steps = workload.steps(_read(job, like, MATCHED)[1] if like else None)
+    if isinstance(corpus := sources[0], Corpus) and (repeats := job.spec["corpus"].get("repeats")):
+        sources[0] = _shortened(corpus, steps * workload.examples_per_step, repeats, job.label)
+    return TrainingData(sources, workload, steps, cut_targets)
+
+
+def _read(job: Job, spec: Spec, prefix: str) -> tuple[list[Corpus | Examples], Workload, list[int]]:
+    vocabulary = load_tokenizer(job.input(f"{prefix}tokenizer"), spec.get("sentinels", SENTINELS)).vocabulary
+    rows = embedding_rows(vocabulary.size)
+    sources: list[Corpus | Examples] = []
+    loads: list[Load] = []
+    cut_targets = []
+    if corpus := spec.get("corpus"):
+        stored, objective = (
+            StoredTokens(job.input(f"{prefix}corpus"), "corpus"),
+            ObjectiveSettings(**corpus["objective"]),
+        )
+        sources.append(Corpus(stored.tokens, stored.ends, objective.build(), vocabulary, corpus["input_length"]))
+        loads.append(corpus_load(spec, rows, len(stored.tokens)))
+    for number, task in enumerate(spec["tasks"]):
+        folder = job.input(prefix + nth("examples", number))
+        chosen = sampled_rows(folder, task["limit"])
+        inputs, targets = Sample(folder, "inputs", chosen), Sample(folder, "targets", chosen)
+        sources.append(Examples(inputs, targets, task["input_length"], task["target_length"]))
+        loads.append(task_load(spec, task, rows, inputs.lengths(), targets.lengths()))
+        cut_targets.append(int((targets.lengths() > task["target_length"]).sum()))
+    return sources, Workload(spec, loads), cut_targets
+
+
+def _shortened(corpus: Corpus, draws: int, repeats: float, label: str) -> Corpus:
+    """The start of the corpus, as in the T5 paper."""
+    windows = round(draws / repeats)
+    if not 1 <= windows <= len(corpus):
+        fix = "Lower it, or raise the budget." if windows < 1 else "Raise it, or read more with pretrain.corpus.tokens."
+        raise InputError(
+            f"{label}: pretrain.repeats is {repeats:g}, which takes {draws / repeats * corpus.window:,.0f} tokens. "
+            f"The corpus has {len(corpus.tokens):,}, and one example {corpus.window:,}. {fix}"
+        )
+    return replace(corpus, tokens=corpus.tokens[: windows * corpus.window])

@@ -1,0 +1,81 @@
+"""What training will cost, worked out from the plan. No model is built and no data is read."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from benchmark.experiment.planning import Run
+from benchmark.experiment.series import series
+from benchmark.experiment.sizes import planned_rows
+from benchmark.experiment.step import Recipe, Step
+from benchmark.experiment.workload import MATCHED, Spec, Workload, corpus_load, matched_spec, task_load
+from benchmark.sweep.sweep import Sweep
+from lightning_modules.vocabulary import embedding_rows
+
+_UNKNOWN_SIZE = 2**50
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one training step. A budget in epochs has no figures until its data is prepared."""
+
+    steps: int | None
+    batch_size: int
+    input_length: int
+    tokens: int | None
+    flops: float | None
+    is_estimate: bool
+    """A task's examples are not prepared, and count as being of full length."""
+
+
+class Costs:
+    def __init__(self, sweep: Sweep) -> None:
+        self._workspace = sweep.workspace
+        self._of_recipe = cache(self._work_out)
+
+    def by_stage(self, run: Run) -> dict[str, Cost]:
+        rows = planned_rows(run.arm)
+        return {name: self.of(step, rows) for name, step in run.training().items()}
+
+    def of(self, step: Step, rows: int) -> Cost:
+        return self._of_recipe(step.recipe, tuple(item for item in step.inputs.items() if item[0] != "start"), rows)
+
+    def flops(self, runs: list[Run], *, to_do: bool = False) -> float | None:
+        """A step that several runs share counts once."""
+        steps = {step.id: (step, run.arm) for run in runs for step in run.training().values()}
+        counted = [
+            self.of(step, planned_rows(arm)).flops
+            for step, arm in steps.values()
+            if not (to_do and self._workspace.is_done(step.id))
+        ]
+        return None if None in counted else sum(filter(None, counted), 0.0)
+
+    def _work_out(self, recipe: Recipe, named: tuple[tuple[str, Step], ...], rows: int) -> Cost:
+        spec, inputs = recipe.spec, dict(named)
+        workload, like = self._workload(spec, inputs, "", rows), matched_spec(spec)
+        length = (spec.get("corpus") or max(spec["tasks"], key=lambda task: task["input_length"]))["input_length"]
+        is_estimate = not all(self._workspace.is_done(step.id) for step in series(inputs, "examples"))
+        deciding = self._workload(like, inputs, MATCHED, rows) if like else workload
+        if "epochs" in deciding.spec["budget"] and any(load.examples >= _UNKNOWN_SIZE for load in deciding.loads):
+            return Cost(None, spec["batch_size"], length, None, None, is_estimate)
+        steps = workload.steps(deciding if like else None)
+        tokens, flops = round(steps * workload.tokens_per_step), steps * workload.flops_per_step
+        return Cost(steps, spec["batch_size"], length, tokens, flops, is_estimate)
+
+    def _workload(self, spec: Spec, inputs: dict[str, Step], prefix: str, rows: int) -> Workload:
+        result, loads = self._workspace.result, []
+        if (tokenizer := result(inputs[f"{prefix}tokenizer"].id)) and "sentinels" not in spec:
+            rows = embedding_rows(tokenizer["vocabulary_size"])
+        if "corpus" in spec:
+            corpus = inputs[f"{prefix}corpus"]
+            tokens = (result(corpus.id) or corpus.recipe.spec)["tokens"]
+            loads.append(corpus_load(spec, rows, tokens or _UNKNOWN_SIZE**2))
+        for task, step in zip(spec["tasks"], series(inputs, f"{prefix}examples"), strict=True):
+            found = result(step.id) or {}
+            lengths = (
+                np.array([found.get(f"mean_{side}", task[side]) + 1]) for side in ("input_length", "target_length")
+            )
+            examples = min(found.get("examples", _UNKNOWN_SIZE), task["limit"] or _UNKNOWN_SIZE)
+            loads.append(task_load(spec, task, rows, *lengths)._replace(examples=examples))
+        return Workload(spec, loads)

@@ -1,0 +1,72 @@
+"""What stands under a sweep's table about its data: where it is from, what it stands in for, and what was removed."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from benchmark.experiment import paper
+from benchmark.experiment.arms import Arm
+from benchmark.experiment.planning import Run
+from benchmark.experiment.step import Step, lineage
+from benchmark.experiment.unheeded import some_of
+from benchmark.sweep.sweep import Sweep
+
+
+def data_notes(sweep: Sweep, runs: list[Run]) -> list[str]:
+    """`runs` has one seed of each arm."""
+    steps = list(lineage(step for run in runs for step in run.scores.values()))
+    return [*_paper(sweep), *_cleaning(sweep, steps), *_revisions(sweep, steps), *_credits(sweep, steps)]
+
+
+def _paper(sweep: Sweep) -> Iterator[str]:
+    table, arms = sweep.experiment.paper, sweep.experiment.arms
+    if table is None:
+        return
+    rows = "; ".join(f'{arm.name} is "{table.rows[arm.name]}"' for arm in arms if arm.name in table.rows)
+    yield f"After Table {table.number} of the T5 paper (Raffel et al. 2020)" + (f", where {rows}." if rows else ".")
+    by_corpus = defaultdict(list)
+    for arm in filter(_reads_corpus, arms):
+        if arm.settings.pretrain and (corpus := arm.settings.pretrain.corpus.path.strip()).lower() not in paper.CORPORA:
+            by_corpus[corpus].append(arm.name)
+    for corpus, names in by_corpus.items():
+        only = f", in {some_of(names)}" * (len(names) < sum(map(_reads_corpus, arms)))
+        yield f"Stand-in data: the corpus {corpus} stands in for the paper's{only}."
+    tasks = dict.fromkeys(task.name for arm in arms for task in arm.tasks if task.name not in paper.TASKS)
+    if tasks:
+        yield f"Stand-in data: the paper's tables have other tasks than {', '.join(tasks)}."
+
+
+def _reads_corpus(arm: Arm) -> bool:
+    return bool(arm.settings.pretrain and arm.settings.pretrain.mixture.corpus)
+
+
+def _cleaning(sweep: Sweep, steps: list[Step]) -> Iterator[str]:
+    for step in steps:
+        if tally := (sweep.workspace.result(step.id) or {}).get("cleaning"):
+            yield (
+                f"C4's rules kept {tally['pages_kept']:,} of the {tally['pages_read']:,} pages that were read from "
+                f"{step.recipe.label.removeprefix('tokenize ')}. Pages removed: {_counts(tally['pages_removed'])}. "
+                f"Lines removed: {_counts(tally['lines_removed'])}."
+                + " No list of bad words was given."
+                * (not tally["bad_words"])
+            )
+
+
+def _counts(by_rule: Mapping[str, int]) -> str:
+    return "; ".join(f"{rule}, {count:,}" for rule, count in by_rule.items() if count) or "none"
+
+
+def _revisions(sweep: Sweep, steps: list[Step]) -> Iterator[str]:
+    found = [(step, sweep.workspace.result(step.id)) for step in steps if step.recipe.action == "hub"]
+    pinned = [f"{step.recipe.spec['name']} at {result['revision'][:12]}" for step, result in found if result]
+    released = [arm.released for arm in sweep.experiment.arms if arm.released]
+    pinned += [f"{model.location} at {model.revision[:12]}" for model in released if model.revision]
+    if pinned:
+        yield f"From the Hugging Face hub: {', '.join(dict.fromkeys(pinned))}."
+
+
+def _credits(sweep: Sweep, steps: list[Step]) -> list[str]:
+    arms = sweep.experiment.arms
+    corpora = [sweep.planner.preparation.corpus_credit(arm) for arm in filter(_reads_corpus, arms)]
+    scored = [credit for arm in arms for task in arm.tasks for credit in task.credits]
+    trained_on = [step.recipe.context.get("credits", ()) for step in steps]
+    return list(dict.fromkeys(filter(None, [*corpora, *scored, *(credit for each in trained_on for credit in each)])))
