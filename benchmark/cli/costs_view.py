@@ -20,7 +20,7 @@ def cost_data(costs: Costs, plan: ArmPlan) -> dict[str, Any]:
 
 
 def cost_lines(sweep: Sweep, listed: list[ArmPlan]) -> Iterator[str]:
-    costs, has_estimates = Costs(sweep), False
+    costs, has_estimates = Costs(sweep.workspace), False
     yield "\nTraining for one seed, as steps x batch_size x input_length:"
     for plan in listed:
         yield f"  {plan.arm.name}: {parameters(plan.arm):,} parameters, {_flops(costs.flops(plan.runs[:1]))}"

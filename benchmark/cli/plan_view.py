@@ -18,7 +18,7 @@ MOST_ARMS_LISTED = 100
 
 
 def plan_data(sweep: Sweep, costs: bool) -> dict[str, Any]:
-    table, priced = sweep.experiment.paper, Costs(sweep)
+    table, priced = sweep.experiment.paper, Costs(sweep.workspace)
     arms = {
         name: {"settings": nested_settings(plan.arm)}
         | ({"paper": {"table": table.number, "row": table.rows.get(name)}} if table else {})

@@ -38,7 +38,7 @@ def _leaks(runs: list[Run]) -> Iterator[str]:
     for run in runs:
         for task in run.scores:
             scored = _contents(series(run.predictions(task).inputs, "examples"))
-            for step in run.training_for(task):
+            for step in run.training_for(task) if scored else ():
                 for name, where in (("corpus", "the corpus"), ("examples", "its training data")):
                     if scored & _contents(series(step.inputs, name)):
                         yield task.node.message(f"a file that is scored is also in {where}, so scores will flatter.")

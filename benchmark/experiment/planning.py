@@ -105,13 +105,14 @@ class Planner:
             sizes.adapter_size(settings),
             arm.handling_of(task).input_length,
         )
-        part, judges = "held_out" if split == "train" else "all", last.judges if last else []
+        part = "held_out" if split == "train" else "all"
+        places = {name: place for place, name in enumerate(last.tasks)} if last else {}
+        judges = places if last and "selection" in last.recipe.spec else {}
         sets, examples = [], []
         for name, leaf, key in task.scored_sets(split):
-            judge = judges.index(leaf.name) if leaf.name in judges else None
-            sets.append({"name": name, "judge": judge, "ranked": ranked_labels(leaf, evaluate)})
+            sets.append({"name": name, "judge": judges.get(leaf.name), "ranked": ranked_labels(leaf, evaluate)})
             examples.append(self.preparation.examples(leaf, split, part, tokenizer, key))
-        spec = sizes.model_spec(arm, settings, adapters) | {
+        spec = sizes.model_spec(arm, adapters) | {
             "precision": self.precision(settings),
             "input_length": input_length,
             "evaluate": _decoding(evaluate),
@@ -119,8 +120,9 @@ class Planner:
         }
         # Nothing is kept for a backward pass, so this is far less than training needs.
         rows = max(1, evaluate.batch_size * evaluate.beams // 8)
-        needs = sizes.needs(arm, settings, input_length + evaluate.max_length, rows, adapters)
-        recipe = Recipe("predict", label, spec, {}, needs, len(sets) * (evaluate.limit or GUESSED_EXAMPLES))
+        needs = sizes.needs(arm, input_length + evaluate.max_length, rows, adapters)
+        context = {"places_in_mixture": [places[leaf.name] for leaf in task.leaves if leaf.name in places]}
+        recipe = Recipe("predict", label, spec, context, needs, len(sets) * (evaluate.limit or GUESSED_EXAMPLES))
         return recipe, {"tokenizer": tokenizer, **numbered("examples", examples)}
 
 

@@ -1,7 +1,6 @@
 """A step's inputs of one kind, such as its tasks' examples: `examples`, `examples.1`, `examples.2`."""
 
 from collections.abc import Iterable, Mapping
-from itertools import count, takewhile
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -16,4 +15,7 @@ def numbered(name: str, items: Iterable[T]) -> dict[str, T]:
 
 
 def series(inputs: Mapping[str, T], name: str) -> list[T]:
-    return [inputs[key] for key in takewhile(inputs.__contains__, (nth(name, number) for number in count()))]
+    found: list[T] = []
+    while (key := nth(name, len(found))) in inputs:
+        found.append(inputs[key])
+    return found

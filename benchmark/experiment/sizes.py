@@ -1,14 +1,22 @@
-"""An arm's model as its steps describe it, and its size, without building it."""
+"""An arm's model as its steps describe it, and its size, without building it.
 
+The caches are for large grids, whose arms mostly share their model.
+"""
+
+from functools import lru_cache
 from typing import Any
 
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.footprint import Footprint
 from benchmark.experiment.settings import Settings
 from benchmark.experiment.step import Needs, changed_fields
+from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, embedding_rows
 
+_footprint = lru_cache(Footprint.of)
 
+
+@lru_cache
 def sentinels(arm: Arm) -> int:
     """T5's 100, or as many more as the objective needs."""
     stage = arm.settings.pretrain
@@ -23,6 +31,7 @@ def sentinels(arm: Arm) -> int:
     return max(needed, SENTINELS)
 
 
+@lru_cache
 def planned_rows(arm: Arm) -> int:
     """The embedding's rows, unless the text is too little to fill the vocabulary."""
     if arm.released:
@@ -36,17 +45,21 @@ def adapter_size(settings: Settings) -> int | None:
     return stage.adapter_size if stage and stage.method == "adapters" else None
 
 
-def model_spec(arm: Arm, settings: Settings, adapters: int | None) -> dict[str, Any]:
-    """However the depths were written, the same model has the same id."""
-    model = settings.model
-    chosen = {key: value for key, value in changed_fields(model).items() if key not in ("layers", "pretrained")}
-    depths = {"encoder_layers": model.encoder_depth or None, "decoder_layers": model.decoder_depth}
-    spec: dict[str, Any] = {"model": chosen | depths}
+def model_spec(arm: Arm, adapters: int | None) -> dict[str, Any]:
+    spec: dict[str, Any] = {"model": _model(arm.settings.model)}
     if (count := sentinels(arm)) > SENTINELS:
         spec["sentinels"] = count
-    return spec | ({"adapter_size": adapters} if adapters else {})
+    return spec | {"adapter_size": adapters} if adapters else spec
 
 
-def needs(arm: Arm, settings: Settings, length: int, batch_size: int, adapters: int | None) -> Needs:
-    footprint = Footprint.of(settings.model, planned_rows(arm), length, batch_size, adapters)
+def needs(arm: Arm, length: int, batch_size: int, adapters: int | None) -> Needs:
+    settings = arm.settings
+    footprint = _footprint(settings.model, planned_rows(arm), length, batch_size, adapters)
     return Needs(footprint, settings.devices, settings.slurm)
+
+
+@lru_cache
+def _model(model: ModelConfig) -> dict[str, Any]:
+    """However the depths were written, the same model has the same id."""
+    chosen = {key: value for key, value in changed_fields(model).items() if key not in ("layers", "pretrained")}
+    return chosen | {"encoder_layers": model.encoder_depth or None, "decoder_layers": model.decoder_depth}

@@ -24,8 +24,8 @@ class Stage(NamedTuple):
     recipe: Recipe
     inputs: dict[str, Step]
     """Without the weights that it starts from."""
-    judges: list[str]
-    """The tasks that each get their own best checkpoint."""
+    tasks: list[str]
+    """The names of those that it trains on."""
 
 
 class Stages:
@@ -40,7 +40,7 @@ class Stages:
         adapters = sizes.adapter_size(settings) if name == "finetune" else None
         members = self._mixtures.members(arm, name, stage.mixture.tasks, scored)
         handling = stage if isinstance(stage, Finetuning) else arm.handling_of(None) if members else None
-        spec: dict[str, Any] = sizes.model_spec(arm, settings, adapters) | {
+        spec: dict[str, Any] = sizes.model_spec(arm, adapters) | {
             "stage": name,
             "optimizer": changed_fields(stage.optimizer),
             "budget": changed_fields(stage.budget),
@@ -52,14 +52,13 @@ class Stages:
         lengths = [task["input_length"] + task["target_length"] for task in spec["tasks"]]
         if isinstance(stage, Pretraining) and stage.mixture.corpus:
             inputs["corpus"] = self._preparation.corpus(arm)
-            spec |= _corpus_spec(arm, stage, alone=not members)
+            spec |= _corpus_spec(stage, alone=not members)
             lengths.append(2 * stage.input_length)
         if isinstance(stage, Finetuning) and stage.method != "full":
             spec["method"] = stage.method
         if len(lengths) > 1:
             spec["mixing"] = _mixing(stage.mixture)
 
-        judges: list[str] = []
         if handling:
             split = handling.selection.split
             # Also in pre-training: a later stage must not choose its checkpoint on what this one has learnt.
@@ -74,11 +73,10 @@ class Stages:
                 may_stop = name == "finetune" and handling.method != "gradual_unfreezing"
                 spec["selection"]["patience"] = handling.patience if may_stop else None
                 inputs |= numbered("judged", judged)
-                judges = [member.leaf.name for member in members]
         if stage.budget.flops == AS_BASELINE:
             self._match_baseline(arm, scored, spec, inputs, trial)
 
-        needs = sizes.needs(arm, settings, max(lengths), stage.batch_size, adapters)
+        needs = sizes.needs(arm, max(lengths), stage.batch_size, adapters)
         context = {
             "micro_batch": stage.micro_batch,
             "checkpoint_seconds": settings.checkpoint_seconds,
@@ -87,7 +85,9 @@ class Stages:
             "credits": [credit for member in members for credit in member.leaf.credits],
         }
         work = spec["budget"].get("steps", _GUESSED_STEPS) * stage.batch_size
-        return Stage(Recipe("train", label, spec, context, needs, work), inputs, judges)
+        return Stage(
+            Recipe("train", label, spec, context, needs, work), inputs, [member.leaf.name for member in members]
+        )
 
     def _selection(
         self, arm: Arm, handling: Finetuning, members: list[Member], tokenizer: Step, trial: bool
@@ -149,18 +149,11 @@ def _task_spec(handling: Finetuning, share: float) -> dict[str, Any]:
     return spec | ({"packed": True} if handling.packed else {}) | ({"share": share} if share != 1 else {})
 
 
-def _corpus_spec(arm: Arm, stage: Pretraining, alone: bool) -> dict[str, Any]:
-    corpus: dict[str, Any] = {"objective": changed_fields(stage.objective), "input_length": stage.input_length}
-    spec, steps = {"corpus": corpus}, stage.budget.steps
+def _corpus_spec(stage: Pretraining, alone: bool) -> dict[str, Any]:
+    corpus = {"objective": changed_fields(stage.objective), "input_length": stage.input_length}
+    spec = {"corpus": corpus | ({"repeats": stage.repeats} if stage.repeats else {})}
     if alone and stage.budget.tokens:  # so that the same budget has the same id in either unit
-        spec["budget"] = {"steps": (steps := math.ceil(stage.budget.tokens / (stage.batch_size * stage.input_length)))}
-    if stage.repeats:
-        corpus["repeats"] = stage.repeats
-        if steps and stage.repeats > steps * stage.batch_size:
-            raise arm.stacked["pretrain.repeats"].node.error(
-                f"pretrain.repeats is {stage.repeats:g}, but the budget has only {steps * stage.batch_size:,} "
-                "examples. Lower it, or raise the budget."
-            )
+        spec["budget"] = {"steps": math.ceil(stage.budget.tokens / (stage.batch_size * stage.input_length))}
     return spec
 
 

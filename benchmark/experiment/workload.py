@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmark.errors import InputError
 from benchmark.experiment.settings import ObjectiveSettings
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.data.rates import mixing_rates
@@ -95,6 +96,22 @@ def corpus_load(spec: Spec, embedding_rows: int, tokens: int) -> Load:
     window = min(objective.raw_length(length), tokens)
     flops = _mean_flops(spec, embedding_rows, _simulated_lengths(objective, length, window))
     return Load(tokens // window, min(length, tokens + 1), flops)
+
+
+def repeated_tokens(spec: Spec, steps: int, available: int | None) -> int:
+    """How much of the corpus's start that many steps go over `repeats` times. Raises InputError if it lacks that."""
+    corpus, draws = spec["corpus"], steps * spec["batch_size"]
+    repeats, window = (
+        corpus["repeats"],
+        ObjectiveSettings(**corpus["objective"]).build().raw_length(corpus["input_length"]),
+    )
+    if repeats > draws:
+        fault = f"but the budget has only {draws:,} examples. Lower it, or raise the budget"
+    elif (tokens := round(draws / repeats) * window) > (available or math.inf):
+        fault = f"which takes {tokens:,} tokens, but {available:,} are read. Raise it, or read more of a larger corpus"
+    else:
+        return tokens
+    raise InputError(f"pretrain.repeats is {repeats:g}, {fault}.")
 
 
 def task_load(spec: Spec, task: Spec, embedding_rows: int, inputs: NDArray[Any], targets: NDArray[Any]) -> Load:

@@ -5,10 +5,18 @@ from typing import Any, NamedTuple
 
 from benchmark.data.token_store import StoredTokens
 from benchmark.data.tokenizer import load_tokenizer
-from benchmark.errors import InputError
 from benchmark.experiment.series import nth
 from benchmark.experiment.settings import ObjectiveSettings
-from benchmark.experiment.workload import MATCHED, Load, Spec, Workload, corpus_load, matched_spec, task_load
+from benchmark.experiment.workload import (
+    MATCHED,
+    Load,
+    Spec,
+    Workload,
+    corpus_load,
+    matched_spec,
+    repeated_tokens,
+    task_load,
+)
 from benchmark.steps.examples import Sample, sampled_rows
 from benchmark.steps.job import Job
 from lightning_modules.data.sources import Corpus, Examples
@@ -37,8 +45,8 @@ def training_data(job: Job) -> TrainingData:
     sources, workload, cut_targets = _read(job, job.spec, "")
     like = matched_spec(job.spec)
     steps = workload.steps(_read(job, like, MATCHED)[1] if like else None)
-    if isinstance(corpus := sources[0], Corpus) and (repeats := job.spec["corpus"].get("repeats")):
-        sources[0] = _shortened(corpus, steps * workload.examples_per_step, repeats, job.label)
+    if isinstance(corpus := sources[0], Corpus) and "repeats" in job.spec["corpus"]:
+        sources[0] = replace(corpus, tokens=corpus.tokens[: repeated_tokens(job.spec, steps, len(corpus.tokens))])
     return TrainingData(sources, workload, steps, cut_targets)
 
 
@@ -63,15 +71,3 @@ def _read(job: Job, spec: Spec, prefix: str) -> tuple[list[Corpus | Examples], W
         loads.append(task_load(spec, task, rows, inputs.lengths(), targets.lengths()))
         cut_targets.append(int((targets.lengths() > task["target_length"]).sum()))
     return sources, Workload(spec, loads), cut_targets
-
-
-def _shortened(corpus: Corpus, draws: int, repeats: float, label: str) -> Corpus:
-    """The start of the corpus, as in the T5 paper."""
-    windows = round(draws / repeats)
-    if not 1 <= windows <= len(corpus):
-        fix = "Lower it, or raise the budget." if windows < 1 else "Raise it, or read more with pretrain.corpus.tokens."
-        raise InputError(
-            f"{label}: pretrain.repeats is {repeats:g}, which takes {draws / repeats * corpus.window:,.0f} tokens. "
-            f"The corpus has {len(corpus.tokens):,}, and one example {corpus.window:,}. {fix}"
-        )
-    return replace(corpus, tokens=corpus.tokens[: windows * corpus.window])

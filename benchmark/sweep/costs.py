@@ -1,16 +1,18 @@
 """What training will cost, worked out from the plan. No model is built and no data is read."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
+from benchmark.data.reading import blamed_on
 from benchmark.experiment.planning import Run
 from benchmark.experiment.series import series
 from benchmark.experiment.sizes import planned_rows
 from benchmark.experiment.step import Recipe, Step
-from benchmark.experiment.workload import MATCHED, Spec, Workload, corpus_load, matched_spec, task_load
-from benchmark.sweep.sweep import Sweep
+from benchmark.experiment.workload import MATCHED, Spec, Workload, corpus_load, matched_spec, repeated_tokens, task_load
+from benchmark.workspace import Workspace
 from lightning_modules.vocabulary import embedding_rows
 
 _UNKNOWN_SIZE = 2**50
@@ -30,8 +32,8 @@ class Cost:
 
 
 class Costs:
-    def __init__(self, sweep: Sweep) -> None:
-        self._workspace = sweep.workspace
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
         self._of_recipe = cache(self._work_out)
 
     def by_stage(self, run: Run) -> dict[str, Cost]:
@@ -51,6 +53,18 @@ class Costs:
         ]
         return None if None in counted else sum(filter(None, counted), 0.0)
 
+    def check_repeats(self, runs: Iterable[Run]) -> None:
+        """By the limit on the corpus at first, and by its true size once it is prepared."""
+        for run in runs:
+            if run.arm.settings.pretrain and run.arm.settings.pretrain.repeats:
+                step = run.training()["pretrain"]
+                if steps := self.of(step, planned_rows(run.arm)).steps:
+                    with blamed_on(run.arm.stacked["pretrain.repeats"].node.message("")):
+                        repeated_tokens(step.recipe.spec, steps, self._tokens(step.inputs["corpus"]))
+
+    def _tokens(self, corpus: Step) -> int | None:
+        return (self._workspace.result(corpus.id) or corpus.recipe.spec)["tokens"]
+
     def _work_out(self, recipe: Recipe, named: tuple[tuple[str, Step], ...], rows: int) -> Cost:
         spec, inputs = recipe.spec, dict(named)
         workload, like = self._workload(spec, inputs, "", rows), matched_spec(spec)
@@ -68,8 +82,7 @@ class Costs:
         if (tokenizer := result(inputs[f"{prefix}tokenizer"].id)) and "sentinels" not in spec:
             rows = embedding_rows(tokenizer["vocabulary_size"])
         if "corpus" in spec:
-            corpus = inputs[f"{prefix}corpus"]
-            tokens = (result(corpus.id) or corpus.recipe.spec)["tokens"]
+            tokens = self._tokens(inputs[f"{prefix}corpus"])
             loads.append(corpus_load(spec, rows, tokens or _UNKNOWN_SIZE**2))
         for task, step in zip(spec["tasks"], series(inputs, f"{prefix}examples"), strict=True):
             found = result(step.id) or {}

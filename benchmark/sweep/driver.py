@@ -54,7 +54,10 @@ def drive(sweeps: Sequence[Sweep], reports: Path, only_prepare: bool, console: C
             with closing(launcher):
                 while schedule.preparing if only_prepare else len(schedule):
                     check_signals()
+                    was_preparing = schedule.preparing
                     dispatcher.turn(lambda step: _tell_all(followers, step), only_prepare)
+                    for sweep in sweeps if was_preparing and not schedule.preparing else ():
+                        sweep.check_data()
                     for follower in followers:
                         if follower.take_first_table() and len(schedule):
                             display.say("Every arm has its first seed. The table so far:")

@@ -108,10 +108,8 @@ def _evaluation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
             if (result := sweep.workspace.result(step.id)) and "examples" in result:
                 trained = sweep.workspace.result(step.inputs["model"].id) or {}
                 sets = [sweep.workspace.result(each.id) or {} for each in series(step.inputs, "examples")]
-                cut = trained.get("cut_targets", [])
-                judges = {part["judge"] for part in step.recipe.spec["sets"]} - {None}
                 more = {
-                    "cut_targets": sum(cut[judge] for judge in judges) if judges else sum(cut),
+                    "cut_targets": sum(trained["cut_targets"][at] for at in step.recipe.context["places_in_mixture"]),
                     "in_split": sum(each["examples"] for each in sets),
                 }
                 by_task.setdefault(task.name, {})[run.arm.name] = result | more

@@ -13,6 +13,7 @@ from benchmark.experiment.planning import Planner, Run
 from benchmark.experiment.series import series
 from benchmark.experiment.step import Step, lineage
 from benchmark.experiment.tasks import Task
+from benchmark.sweep.costs import Costs
 from benchmark.sweep.file_hashes import FileHashes
 from benchmark.sweep.machine import Machine
 from benchmark.sweep.outcome import Outcome, outcome, worst
@@ -56,6 +57,7 @@ class Sweep:
         self._precision = (read_json(self._precisions) or {}).get(self._key) or self._best_precision()
         self.planner = Planner(experiment, self._hashes, self._precision)
         self.plans = {arm.name: self._plan(arm, propose=False) for arm in experiment.arms}
+        self.check_data()
 
     @cached_property
     def machine(self) -> Machine:
@@ -88,6 +90,10 @@ class Sweep:
         steps = lineage(step for run in self.runs() for step in run.scores.values())
         to_do = {step.recipe: step for step in steps if step.recipe.needs and not self.workspace.is_done(step.id)}
         return list(to_do.values())
+
+    def check_data(self) -> None:
+        """Refuses settings that the data is too small for, as far as its size is known."""
+        Costs(self.workspace).check_repeats(plan.runs[0] for plan in self.plans.values())
 
     def require_trained(self) -> None:
         """Test data must not steer a study, so it scores only models that exist."""

@@ -107,3 +107,11 @@ def test_the_test_split_is_refused_before_training_and_with_hidden_labels(tmp_pa
     done = project.command("run", "objectives", "--split", "test", "--set", "tasks=[glue]", expect=2)
     assert "labels of its test split are hidden" in done.stderr
     assert not (tmp_path / "runs").exists()
+
+
+def test_a_corpus_that_is_too_small_for_its_repeats_stops_the_run_before_any_arm_trains(tmp_path):
+    project = Project(tmp_path)
+    (tmp_path / "corpus.txt").write_text("a" * 100)
+    project.write(arms={"all": {}, "twice": {"pretrain.repeats": 2}})
+    assert "takes 276 tokens, but 100 are read" in project.command("run", "tiny.yaml", expect=2).stderr
+    assert not list(tmp_path.glob("runs/*/*/progress.jsonl"))

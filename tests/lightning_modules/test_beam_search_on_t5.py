@@ -2,13 +2,12 @@
 
 import numpy as np
 import pytest
-from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from transformers import AutoTokenizer, T5ForConditionalGeneration
 
 from lightning_modules.beam_search import beam_search
 from lightning_modules.transformer.t5_weights import from_t5
+from tests.t5_models import T5_SMALL, cached_or_skip
 
-T5_SMALL = "google-t5/t5-small"
 MAX_LENGTH = 20
 TEXTS = [
     "translate English to German: A man in a blue shirt is standing on a ladder cleaning windows.",
@@ -32,12 +31,7 @@ class PaperPenalty(float):
 
 @pytest.fixture(scope="module")
 def t5_and_tokenizer():
-    cached = all(try_to_load_from_cache(T5_SMALL, name) for name in ("model.safetensors", "tokenizer.json"))
-    if not cached:
-        try:  # one short request, where a download would retry for a long time
-            get_hf_file_metadata(hf_hub_url(T5_SMALL, "config.json"), timeout=3)
-        except Exception as error:  # its type depends on the hub client's HTTP library
-            pytest.skip(f"{T5_SMALL} cannot be downloaded: {error!r}")
+    cached = cached_or_skip(T5_SMALL)
     return [
         kind.from_pretrained(T5_SMALL, local_files_only=cached) for kind in (T5ForConditionalGeneration, AutoTokenizer)
     ]

@@ -5,7 +5,6 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmark import InputError
 from benchmark.sweep.costs import Costs
 from lightning_modules.architectures.encoder_decoder import EncoderDecoder
 from tests.harness import TINY_SETTINGS
@@ -59,12 +58,6 @@ def test_repeats_go_over_the_start_of_the_corpus_that_many_times(bench, batches)
     assert seen == sorted([start[:23], start[23:46], start[46:69]] * 8)
 
 
-def test_repeats_that_need_more_text_than_was_read_are_refused(bench):
-    run = bench.plan({"pretrain.corpus.tokens": 100, "pretrain.repeats": 2})["it"]
-    with pytest.raises(InputError, match=r"takes 276 tokens\. The corpus has 100"):
-        bench.make(run.training()["pretrain"])
-
-
 def test_a_packed_step_fills_its_rows(bench, batches):
     bench.write("short.jsonl", [{"text": f"{number:03}", "reversed": "a"} for number in range(100)])
     finetune = {"packed": True, "input_length": 20, "target_length": 20, "selection": "last"}
@@ -86,7 +79,7 @@ def test_arms_that_match_the_baseline_spend_its_flops_as_torch_counts_them(bench
     for run in runs.values():
         name, step = next(iter(run.training().items()))
         bench.make(*step.inputs.values())
-        planned = Costs(bench.sweep).by_stage(run)[name]
+        planned = Costs(bench.sweep.workspace).by_stage(run)[name]
         with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
             results.append(bench.make(step))
         counted.append(counter.get_total_flops())
