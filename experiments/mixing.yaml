@@ -1,16 +1,18 @@
 # One model learns the corpus and all tasks at once, for as long as the paper's two stages together.
 title: At which rates should tasks be mixed?
-scales:  # the lowest cap. Rates can differ only between tasks of different sizes, so the packaged ones are cut.
+scales:  # the lowest cap. As in the paper one task must be far smaller than it, or all rates would be equal.
   smoke:
     pretrain.mixture.cap: 32
-    tasks: [{name: sentiment, settings: {finetune.train_limit: 32}}, punctuation]
+    tasks: [{name: sentiment, settings: {finetune.train_limit: 8}}, punctuation]
   demo:
-    pretrain.mixture.cap: 250
+    pretrain.mixture.cap: 1000
+    tasks: [sentiment, {name: punctuation, settings: {finetune.train_limit: 250}}, ending]
+  laptop:
+    pretrain.mixture.cap: 2048
     tasks:
-      - {name: sentiment, settings: {finetune.train_limit: 4000}}
-      - {name: punctuation, settings: {finetune.train_limit: 250}}
-      - ending
-  laptop: {pretrain.mixture.cap: 2048}
+      - {name: sst2, settings: {finetune.train_limit: 512}}
+      - multi30k_de_en
+      - {name: squad, settings: {finetune: {input_length: 384, batch_size: 16}}}
   gpu: {pretrain.mixture.cap: 16_384}
   paper: {pretrain.mixture.cap: 65_536}
 arms:

@@ -2,7 +2,7 @@
 # their default rates; add a `tune` block before you rank them.
 title: Do later ideas beat T5's choices, at equal compute?
 settings:
-  pretrain: {budget: {flops: baseline}, optimizer: adafactor}
+  pretrain: {budget: {flops: baseline}, optimizer: adafactor, corpus.tokens: {times: 1.5}}  # UL2 reads more text
 arms:
   t5: {}
   ul2: {pretrain.objective: ul2}

@@ -2,14 +2,16 @@ title: Should pre-training include the tasks?
 scales:  # the tasks of mixing.yaml, and its cap_8x
   smoke:
     pretrain.mixture.cap: 256
-    tasks: [{name: sentiment, settings: {finetune.train_limit: 32}}, punctuation]
+    tasks: [{name: sentiment, settings: {finetune.train_limit: 8}}, punctuation]
   demo:
-    pretrain.mixture.cap: 2000
+    pretrain.mixture.cap: 8000
+    tasks: [sentiment, {name: punctuation, settings: {finetune.train_limit: 250}}, ending]
+  laptop:
+    pretrain.mixture.cap: 16_384
     tasks:
-      - {name: sentiment, settings: {finetune.train_limit: 4000}}
-      - {name: punctuation, settings: {finetune.train_limit: 250}}
-      - ending
-  laptop: {pretrain.mixture.cap: 16_384}
+      - {name: sst2, settings: {finetune.train_limit: 512}}
+      - multi30k_de_en
+      - {name: squad, settings: {finetune: {input_length: 384, batch_size: 16}}}
   gpu: {pretrain.mixture.cap: 131_072}
   paper: {pretrain.mixture.cap: 524_288}
 arms:

@@ -75,7 +75,7 @@ def test_the_same_settings_give_the_same_ids(tmp_path):
         "score": 2,
     }
     ids = sorted(benchmark.plan(EXPERIMENT, workspace=tmp_path)["id"])
-    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "1b3c22b6b7bb337b"
+    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "21fac56f05ac0cf9"
 
 
 @pytest.mark.slow
@@ -106,7 +106,7 @@ def test_the_same_ids_give_the_same_results(tmp_path, monkeypatch):
             "gated_rotary": 6.65564,
             "adapters": 6.7216,
             "unfreezing": 6.53402,
-            "multitask": 6.59546,
+            "multitask": 6.5828,
             "ensemble": 6.43666,
         },
         abs=2e-4,

@@ -34,7 +34,7 @@ def test_every_arm_is_scored_and_is_a_different_model(reports, name):
 @pytest.mark.parametrize(
     ("name", "note"),
     [
-        ("corpora", 'After Table 8 of the T5 paper (Raffel et al. 2020), where c4 is "C4 (745GB)"'),
+        ("corpora", 'After Table 8 of the T5 paper (Raffel et al. 2020), where c4 stands for "C4 (745GB)"'),
         ("corpora", "Stand-in data: the corpus reviews stands in for the paper's."),
         ("corpora", "Stand-in data: the paper's tables have other tasks than sentiment, punctuation."),
         ("corpora", "Pages removed: under 3 sentences, "),

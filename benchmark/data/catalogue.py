@@ -72,9 +72,12 @@ TASKS: dict[str, CatalogueTask] = {
     "sentiment": _task(
         Packaged("sentiment"), "sentiment: {text}", "{label}", ["accuracy", "nll"], labels=["negative", "positive"]
     ),
-    "punctuation": _task(Packaged("sentences"), "punctuate: {bare}", "{text}", ["chrf", "nll"]),
+    # These two have the same sentences, and their group holds out the same ones from both.
+    "punctuation": _task(Packaged("sentences"), "punctuate: {bare}", "{text}", ["chrf", "nll"], group="start"),
     # Many endings are right, so the likelihood of the true one says more than any overlap with it.
-    "ending": _task(Packaged("sentences"), "finish: {start}", "{ending}", ["nll", "bits_per_byte", "token_accuracy"]),
+    "ending": _task(
+        Packaged("sentences"), "finish: {start}", "{ending}", ["nll", "bits_per_byte", "token_accuracy"], group="start"
+    ),
     "cola": _classes(
         _member(_GLUE, "cola", "CoLA (Warstadt et al. 2019), for research use"),
         "sentence",

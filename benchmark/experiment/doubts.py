@@ -5,7 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from benchmark.experiment.planning import Run
+from benchmark.experiment.schema import STAGES
 from benchmark.experiment.series import series
+from benchmark.experiment.settings import AS_BASELINE
 from benchmark.experiment.step import Step
 from benchmark.experiment.unheeded import some_of
 from benchmark.metrics import PER_TOKEN
@@ -17,7 +19,7 @@ _SPAN_TOLERANCE = 0.25
 
 def doubts(runs: Sequence[Run]) -> list[str]:
     of_one_seed = [run for run in runs if run.seed == runs[0].seed]
-    checks = (_twins, _leaks, _unlike_tokens, _unlike_examples, _cramped_spans)
+    checks = (_twins, _leaks, _unlike_tokens, _unlike_examples, _cramped_spans, _unmatched_flops, _joint_selection)
     return list(dict.fromkeys(doubt for check in checks for doubt in check(of_one_seed)))
 
 
@@ -102,3 +104,34 @@ def _cramped_spans(runs: list[Run]) -> Iterator[str]:
             "pretrain.input_length is too short for these arms, which get one span, spans far from their mean_span, "
             f"or the spans of another arm: {some_of(cramped)}."
         )
+
+
+def _unmatched_flops(runs: list[Run]) -> Iterator[str]:
+    several, stopping = [], []
+    for run in runs:
+        settings = run.arm.settings
+        matched = [name for name in STAGES if (stage := getattr(settings, name)) and stage.budget.flops == AS_BASELINE]
+        if settings.ensemble.members > 1 and {"finetune", settings.ensemble.from_}.intersection(matched):
+            several.append(run.arm.name)
+        if "finetune" in matched and any(
+            step.recipe.spec.get("selection", {}).get("patience") for step in run.training().values()
+        ):
+            stopping.append(run.arm.name)
+    if several:
+        yield f"In these arms, each member of the ensemble gets all of the baseline's FLOPs: {some_of(several)}."
+    if stopping:
+        yield (
+            f"Early stopping can leave these arms with other FLOPs than the baseline: {some_of(stopping)}. "
+            "Set finetune.patience: null."
+        )
+
+
+def _joint_selection(runs: list[Run]) -> Iterator[str]:
+    for run in runs:
+        arm, pretrain = run.arm, run.arm.settings.pretrain
+        if pretrain and pretrain.mixture.tasks and not arm.settings.finetune:
+            for task in run.scores:
+                if arm.handling_of(task).selection != arm.handling_of(None).selection:
+                    yield task.node.message(
+                        f"its own finetune.selection does not hold in {arm.name}, whose one training serves all tasks."
+                    )

@@ -207,7 +207,7 @@ def _arms(
 
     @cache
     def stacked(is_baseline: bool, is_released: bool) -> Layer:
-        layers = [pretrained.suited(shared[0]), *shared[1:]] if is_released else shared
+        layers = [pretrained.suited(shared[0]), *shared[1:]] if is_released else pretrained.unnamed(shared)
         return stack({}, *(_with_a_budget_of_its_own(layers) if is_baseline else layers))
 
     arms = {}
@@ -220,9 +220,10 @@ def _arms(
             task_lists[id(node)] = read_tasks(node, data_dir)
             for task in task_lists[id(node)]:
                 _check_comparable(task, by_name.setdefault(task.name, task))
-        below, overrides = stacked(name == baseline, pretrained.is_named(layers)), flags
+        is_released = pretrained.is_named(layers)
+        below, overrides = stacked(name == baseline, is_released), flags if is_released else pretrained.unnamed(flags)
         if name == baseline:
-            overrides, own = _with_a_budget_of_its_own(flags), _with_a_budget_of_its_own(own)
+            overrides, own = _with_a_budget_of_its_own(overrides), _with_a_budget_of_its_own(own)
         arms[name] = Arm(name, task_lists[id(node)], below, overrides, own, {})
     return arms
 

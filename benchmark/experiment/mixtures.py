@@ -33,9 +33,13 @@ class Mixtures:
             return [Member(leaf, scored) for leaf in scored.leaves] if stage == "finetune" else []
         node = arm.stacked_for(scored)[f"{stage}.mixture.tasks"].node
         found: dict[str, Member] = {}
+        namesakes = {leaf.name: leaf for leaf in scored.leaves}
         for name in names:
             for member in self._named(arm, name, scored, node):
-                found.setdefault(member.leaf.name, member)
+                leaf, other = member.leaf, namesakes.setdefault(member.leaf.name, member.leaf)
+                if (leaf.form, leaf.splits) != (other.form, other.splits):
+                    raise node.error(f'two different tasks are named "{leaf.name}", one in a benchmark. Rename yours.')
+                found.setdefault(leaf.name, member)
         if not found:
             raise node.error(f'without "{scored.name}", no task is left to train on. Add a task, or name others.')
         copies = Counter(member.leaf.same_data for member in found.values())

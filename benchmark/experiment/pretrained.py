@@ -26,6 +26,11 @@ def is_named(layers: Sequence[Layer]) -> bool:
     return bool(named and named[-1])
 
 
+def unnamed(layers: Sequence[Layer]) -> list[Layer]:
+    """For an arm that sets it to null again, and so keeps the scale's sizes."""
+    return [{key: assignment for key, assignment in layer.items() if key != _KEY} for layer in layers]
+
+
 def brings(key: str) -> bool:
     return key.startswith(("model.", "tokenizer.")) and key not in _FREE
 

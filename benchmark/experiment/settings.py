@@ -17,6 +17,8 @@ MAX_LENGTH = 65_536
 MAX_BATCH_SIZE = 2**20
 MAX_MEMBERS = 100
 AS_BASELINE = "baseline"
+OF_MIXED_TASKS = ("finetune.input_length", "finetune.target_length", "finetune.train_limit", "finetune.packed")
+"""What a task follows in a pre-training mixture too."""
 
 
 @dataclass(frozen=True)

@@ -61,8 +61,11 @@ class Stages:
 
         if handling:
             split = handling.selection.split
-            # Also in pre-training: a later stage must not choose its checkpoint on what this one has learnt.
-            held_out = trial or "held_out" in (split, *(arm.handling_of(m.owner).selection.split for m in members))
+            # No stage may choose its checkpoint on rows that this one has learnt, under whichever name.
+            rows = {member.leaf.same_data for member in members}
+            readers = [task for task in arm.tasks if any(leaf.same_data in rows for leaf in task.leaves)]
+            splits = {arm.handling_of(task).selection.split for task in (*readers, *(each.owner for each in members))}
+            held_out = trial or split == "held_out" or ("held_out" in splits and name == "pretrain")
             part = "rest" if held_out else "all"
             inputs |= numbered(
                 "examples", (self._preparation.examples(m.leaf, "train", part, tokenizer) for m in members)
@@ -82,6 +85,7 @@ class Stages:
             "checkpoint_seconds": settings.checkpoint_seconds,
             "footprint": vars(needs.footprint),
             "check_batch_size": settings.evaluate.batch_size,
+            "matched_rows": sizes.planned_rows(self._baseline),
             "credits": [credit for member in members for credit in member.leaf.credits],
         }
         work = spec["budget"].get("steps", _GUESSED_STEPS) * stage.batch_size

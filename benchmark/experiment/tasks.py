@@ -10,7 +10,7 @@ from benchmark.data.origins import SPLITS
 from benchmark.experiment import scalars
 from benchmark.experiment.document import Node, from_python
 from benchmark.experiment.schema import Layer, read_layer
-from benchmark.experiment.settings import require_encoding
+from benchmark.experiment.settings import AS_BASELINE, require_encoding
 from benchmark.experiment.task import ScoredSet, Task
 from benchmark.metrics import METRICS, NEED_LABELS, NEED_NUMBERS
 from benchmark.metrics.numbers import as_number
@@ -185,4 +185,6 @@ def _settings(node: Node) -> Layer:
     for key, assignment in layer.items():
         if not key.startswith(("finetune.", "evaluate.")) or key == "evaluate.split":
             raise assignment.node.error(f'a task cannot set "{key}". Move it to the shared settings.')
+        if assignment.value == AS_BASELINE and key.endswith(".flops"):
+            raise assignment.node.error(f'a task cannot set "{key}: {AS_BASELINE}". Move it to the shared settings.')
     return layer

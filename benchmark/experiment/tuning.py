@@ -9,12 +9,14 @@ from benchmark.experiment import scalars
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.document import Node
 from benchmark.experiment.layering import overruled, stack
-from benchmark.experiment.schema import KEYS, Assignment, Layer, known_key, leaf_key, read_layer, scalar
+from benchmark.experiment.schema import KEYS, STAGES, Assignment, Layer, known_key, leaf_key, read_layer, scalar
+from benchmark.experiment.settings import AS_BASELINE, OF_MIXED_TASKS
 
 FIRST_SEED = 100
 MAX_TRIALS = 1000
 EDGE_SHARE = 0.15
 _FIXED = ("pretrain.corpus", "model.pretrained", "finetune.selection.split")
+_FREE_OF_COST = (".optimizer.", ".selection.", ".dropout", ".z_loss", ".patience", ".micro_batch")
 
 Point = dict[str, Any]
 
@@ -100,12 +102,31 @@ class Tuning:
     def check(self, arm: Arm) -> None:
         space = {**self.arm_space(arm), **self.task_space(arm)}
         self._check_nothing_erased(arm, space)
+        self._check_no_side_effects(arm)
         for key, values in space.items():
             for value in values.extremes():
                 _ = arm.changed(self.layer({key: value})).settings
         for stage in ("pretrain", "finetune"):
             if getattr(arm.settings, stage):
                 _ = arm.changed(self.shortened(stage)).settings
+
+    def _check_no_side_effects(self, arm: Arm) -> None:
+        """Each arm, and then each of its tasks, has its own search, so no other may rest on its outcome."""
+        pretrain = arm.settings.pretrain
+        for key in self.space:
+            for name in STAGES:
+                stage = getattr(arm.settings, name)
+                sets_cost = key.startswith(("model.", f"{name}.")) and not any(part in key for part in _FREE_OF_COST)
+                if stage and stage.budget.flops == AS_BASELINE and sets_cost:
+                    raise self.nodes[key].error(
+                        f'"{key}" changes the baseline\'s FLOPs, which "{arm.name}" is to match. '
+                        f"Search something else, or give {name}.budget.flops as a number."
+                    )
+            if pretrain and pretrain.mixture.tasks and arm.settings.finetune and key in OF_MIXED_TASKS:
+                raise self.nodes[key].error(
+                    f'"{key}" also changes the pre-training of "{arm.name}", so it cannot be searched for each task. '
+                    "Use grid."
+                )
 
     def _check_nothing_erased(self, arm: Arm, space: Space) -> None:
         """Otherwise a row would bear the name of a setting that it did not run with."""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.schema import STAGES, Layer, Times
-from benchmark.experiment.settings import Settings
+from benchmark.experiment.settings import OF_MIXED_TASKS, Settings
 
 _MOST_NAMES = 5
 # By the tokenizer, and by prediction.
@@ -15,12 +15,7 @@ _READ_WITHOUT_THEIR_STAGE = (
     "pretrain.corpus.encoding",
     "finetune.input_length",
 )
-_READ_BY_MULTI_TASK_PRETRAINING = (
-    "finetune.target_length",
-    "finetune.train_limit",
-    "finetune.packed",
-    "finetune.selection.",
-)
+_READ_BY_MULTI_TASK_PRETRAINING = (*OF_MIXED_TASKS, "finetune.selection.")
 _OF_CHECKS = ("finetune.patience", *(f"finetune.selection.{key}" for key in ("by", "checks", "every", "limit")))
 
 

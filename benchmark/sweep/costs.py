@@ -70,7 +70,7 @@ class Costs:
         workload, like = self._workload(spec, inputs, "", rows), matched_spec(spec)
         length = (spec.get("corpus") or max(spec["tasks"], key=lambda task: task["input_length"]))["input_length"]
         is_estimate = not all(self._workspace.is_done(step.id) for step in series(inputs, "examples"))
-        deciding = self._workload(like, inputs, MATCHED, rows) if like else workload
+        deciding = self._workload(like, inputs, MATCHED, recipe.context["matched_rows"]) if like else workload
         if "epochs" in deciding.spec["budget"] and any(load.examples >= _UNKNOWN_SIZE for load in deciding.loads):
             return Cost(None, spec["batch_size"], length, None, None, is_estimate)
         steps = workload.steps(deciding if like else None)

@@ -21,7 +21,7 @@ def _paper(sweep: Sweep) -> Iterator[str]:
     table, arms = sweep.experiment.paper, sweep.experiment.arms
     if table is None:
         return
-    rows = "; ".join(f'{arm.name} is "{table.rows[arm.name]}"' for arm in arms if arm.name in table.rows)
+    rows = "; ".join(f'{arm.name} stands for "{table.rows[arm.name]}"' for arm in arms if arm.name in table.rows)
     yield f"After Table {table.number} of the T5 paper (Raffel et al. 2020)" + (f", where {rows}." if rows else ".")
     by_corpus = defaultdict(list)
     for arm in filter(_reads_corpus, arms):

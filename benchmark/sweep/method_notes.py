@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmark.experiment.planning import Run, is_pretraining
 from benchmark.experiment.series import series
-from benchmark.experiment.step import Step
+from benchmark.experiment.step import Step, digest
 from benchmark.experiment.tasks import Task
 from benchmark.experiment.unheeded import some_of
 from benchmark.sweep.sweep import Sweep
@@ -22,6 +22,21 @@ def method_notes(sweep: Sweep, runs: list[Run]) -> list[str]:
     """`runs` has one seed of each arm."""
     parts = (_scale, _corpus, _tuning, _selection, _evaluation, _invalid_labels)
     return [note for part in parts for note in part(sweep, runs)]
+
+
+def equal_mixtures(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+    """A warning that only the sizes of the data can give: a cap below every source makes all rates equal."""
+    alike: dict[str, dict[str, str]] = defaultdict(dict)
+    for run in runs:
+        for step, result in _trained(sweep, run):
+            if "mixing" in step.recipe.spec:
+                rates = [round(rate, 12) for rate in result["rates"]]
+                inputs = [source.id for source in step.inputs.values()]
+                alike[digest([{**step.recipe.spec, "mixing": rates}, step.seed, inputs])].setdefault(
+                    step.id, run.arm.name
+                )
+    for names in dict.fromkeys(tuple(arms.values()) for arms in alike.values() if len(arms) > 1):
+        yield f"With data of these sizes, these arms' mixtures have the same rates: {some_of(names)}."
 
 
 def _scale(sweep: Sweep, runs: list[Run]) -> Iterator[str]:

@@ -8,7 +8,7 @@ from benchmark.experiment.doubts import doubts
 from benchmark.experiment.step import digest
 from benchmark.report.description import Choice, Description, Problem
 from benchmark.sweep.data_notes import data_notes
-from benchmark.sweep.method_notes import method_notes
+from benchmark.sweep.method_notes import equal_mixtures, method_notes
 from benchmark.sweep.sweep import Sweep
 
 Row = tuple[str, int, str, str, float | None, str]
@@ -58,4 +58,5 @@ def describe(sweep: Sweep) -> Description:
     margins = {task.name: task.margin for arm in experiment.arms for task in arm.tasks if task.margin}
     first_runs = [plan.runs[0] for plan in sweep.plans.values()]
     notes = [*method_notes(sweep, first_runs), *data_notes(sweep, first_runs)]
-    return Description(experiment.title, experiment.baseline, margins, notes, problems, choices, doubts(first_runs))
+    warnings = [*doubts(first_runs), *equal_mixtures(sweep, first_runs)]
+    return Description(experiment.title, experiment.baseline, margins, notes, problems, choices, warnings)

@@ -3,7 +3,9 @@ import re
 import pytest
 
 from benchmark import InputError
+from benchmark.experiment.doubts import doubts
 from benchmark.experiment.series import series
+from benchmark.sweep.costs import Costs
 from benchmark.sweep.opening import open_sweep
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -65,6 +67,17 @@ def test_no_stage_trains_on_what_chooses_the_checkpoint():
     assert (parts(pretrain, "judged"), parts(finetune, "judged")) == (set(), {"held_out"})
 
 
+def test_held_out_rows_stay_out_of_pretraining_under_a_benchmarks_name_too():
+    task = {"name": "sst2", "settings": {"finetune.selection": "held_out"}}
+    settings = {"finetune.selection": "last", "pretrain.mixture.tasks": "glue", "tasks": [task]}
+    assert parts(planned({}, settings=settings)[0].training()["pretrain"], "examples") == {"rest"}
+
+
+def test_a_task_cannot_pass_for_the_member_of_a_benchmark():
+    with pytest.raises(InputError, match='two different tasks are named "rte"'):
+        planned({"pretrain.mixture.tasks": "all"}, ["glue", {"name": "rte", "input": "{sentence1}"}])
+
+
 def test_a_tuning_trial_never_reads_validation_data():
     tune = {"space": {"finetune.optimizer.lr": [0.001, 0.002]}}
     settings = {"tasks": ["sst2"], "finetune.selection": "validation"}
@@ -112,3 +125,42 @@ def test_what_cannot_work_is_refused_at_plan(arm, message):
 def test_flops_cannot_be_matched_to_a_stage_that_the_baseline_lacks():
     with pytest.raises(InputError, match='"base", has pretrain: null'):
         planned({}, arms={"base": {"pretrain": None}, "it": {"pretrain.budget.flops": "baseline"}})
+
+
+@pytest.mark.parametrize(
+    ("arm", "key", "message"),
+    [
+        ({"pretrain.budget.flops": "baseline"}, "pretrain.batch_size", "changes the baseline's FLOPs"),
+        ({"finetune.budget.flops": "baseline"}, "model.d_ff", "changes the baseline's FLOPs"),
+        ({"pretrain.mixture.tasks": "all"}, "finetune.input_length", "also changes the pre-training"),
+    ],
+)
+def test_a_search_that_would_reach_another_arm_or_task_is_refused(arm, key, message):
+    planned(arm, ["sst2"], tune={"space": {"pretrain.optimizer.lr": [0.01, 0.02]}})
+    with pytest.raises(InputError, match=message):
+        planned(arm, ["sst2"], tune={"space": {key: [8, 16]}})
+
+
+def test_a_task_cannot_match_the_baseline_alone():
+    with pytest.raises(InputError, match="Move it to the shared settings"):
+        planned({}, [{"name": "sst2", "settings": {"finetune.budget.flops": "baseline"}}])
+
+
+@pytest.mark.parametrize(
+    ("arm", "warning"),
+    [
+        ({"pretrain.budget.flops": "baseline", "ensemble.members": 2}, "each member of the ensemble gets all"),
+        ({"finetune.budget.flops": "baseline"}, "Early stopping can leave these arms with other FLOPs"),
+        ({"pretrain.mixture.tasks": "all", "finetune": None}, "its own finetune.selection does not hold in it"),
+    ],
+)
+def test_what_will_not_hold_as_it_was_asked_for_is_warned_of(arm, warning):
+    (found,) = doubts(planned(arm, [{"name": "sst2", "settings": {"finetune.selection.checks": 3}}]))
+    assert warning in found
+
+
+def test_a_larger_vocabulary_is_planned_at_the_baselines_flops():
+    arms = {"base": {}, "large": {"tokenizer.vocab_size": 16_000, "pretrain.budget.flops": "baseline"}}
+    sweep = open_sweep({"seeds": 1, "arms": arms})
+    base, large = (Costs(sweep.workspace).by_stage(run)["pretrain"] for run in sweep.runs())
+    assert (large.flops, large.steps < base.steps / 2) == (pytest.approx(base.flops, rel=0.01), True)

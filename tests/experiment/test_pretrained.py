@@ -35,6 +35,13 @@ def test_a_released_model_replaces_the_scales_sizes_tokenizer_and_rates(plan):
     assert "released" in pretrain.inputs["tokenizer"].recipe.spec
 
 
+@pytest.mark.parametrize("where", ["settings", "set"])
+def test_an_arm_that_declines_the_released_model_has_the_scales(plan, where):
+    experiment, named = {"seeds": 2, "arms": {"it": {"model.pretrained": None}}}, {"model.pretrained": "one"}
+    sweep = open_sweep(experiment, set=named) if where == "set" else open_sweep(experiment | {"settings": named})
+    assert sweep.runs()[0].fingerprint == plan({}).runs[0].fingerprint
+
+
 def test_untrained_weights_are_scored_once_for_all_seeds_and_known_by_their_content(plan, tmp_path):
     first, second = plan(UNTRAINED | {"model.pretrained": "one"}).runs
     assert (first.fingerprint, first.training()) == (second.fingerprint, {})

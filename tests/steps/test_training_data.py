@@ -1,11 +1,14 @@
 """What a stage trains on, and for how long."""
 
+import json
+
 import pytest
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmark.sweep.costs import Costs
+from benchmark.sweep.summary import describe
 from lightning_modules.architectures.encoder_decoder import EncoderDecoder
 from tests.harness import TINY_SETTINGS
 
@@ -103,3 +106,21 @@ def test_more_sentinels_than_t5_has_go_through_every_step(bench):
     run = bench.plan({"pretrain": pretrain})["it"]
     assert len(bench.weights(run.training()["pretrain"])["embedding.table.weight"]) == 448  # 259 + 128, rounded up
     assert len(bench.predictions(run)) == 12
+
+
+def test_the_report_warns_of_caps_that_the_data_makes_equal(bench):
+    arms = {name: {"pretrain.mixture.cap": cap} for name, cap in {"low": 2, "also_low": 4, "high": 100}.items()}
+    runs = bench.plan({"pretrain.mixture.tasks": "all", "pretrain.budget.steps": 1}, arms).values()
+    bench.make(*(run.training()["pretrain"] for run in runs))
+    assert describe(bench.sweep).warnings == [
+        "With data of these sizes, these arms' mixtures have the same rates: low, also_low."
+    ]
+
+
+def test_the_two_tasks_on_the_same_sentences_hold_out_the_same_ones(bench):
+    stages = bench.plan({"pretrain": None, "tasks": ["punctuation", "ending"]})["it"].training()
+    punctuation, ending = (
+        [json.loads(line)["id"] for line in (bench.folder(step.inputs["judged"]) / "texts.jsonl").open()]
+        for step in stages.values()
+    )
+    assert punctuation == ending != []
