@@ -138,7 +138,7 @@ class Workspace:
             partial.rmdir()
 
     def progress(self, step_id: str) -> tuple[int, int] | None:
-        """The optimizer steps that unfinished training has made, and those that it will make."""
+        """The optimizer steps or predictions that an unfinished step has made, and those that it will make."""
         with suppress(ValueError):  # caught in the middle of a write
             if beat := read_json(self.partial(step_id) / HEARTBEAT):
                 return beat["step"], beat["steps"]

@@ -1,7 +1,7 @@
 """What `plan` says."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ def plan_lines(sweep: Sweep, reports: Path, costs: bool) -> Iterator[str]:
     arms, baseline = [plan.arm for plan in sweep.plans.values()], sweep.plans[experiment.baseline].arm
     yield experiment.title + (f" (Table {experiment.paper.number} of the T5 paper)" if experiment.paper else "")
     yield (
-        f"Scale {experiment.scale}: {len(arms):,} arms x {len(experiment.seeds):,} seeds, scored on the "
+        f"Scale {experiment.scale}: {_counted(arms, 'arm')} x {_counted(experiment.seeds, 'seed')}, scored on the "
         f"{experiment.split} split of {', '.join(task.name for task in baseline.tasks)}.\n"
     )
     width = max(len(arm.name) for arm in arms[:MOST_ARMS_LISTED])
@@ -77,6 +77,10 @@ def _whereabouts(sweep: Sweep) -> str:
         + f". A training step gets {' or '.join(shapes)}" * bool(shapes)
         + "."
     )
+
+
+def _counted(items: Sized, noun: str) -> str:
+    return f"{len(items):,} {noun}" + "s" * (len(items) != 1)
 
 
 def _spelt(value: Any) -> str:

@@ -63,7 +63,10 @@ class Published:
         """Why there is no such split, and what to do."""
         file = f"{name.replace('/', '_')}.jsonl"
         if folder := self.local(data_dir):
-            return f"there is no {name.partition('/')[0]} split in {folder}. Put {file} there, or use another split."
+            other = (
+                "move that folder away to read from the hub" if name == "train" and self.hub else "use another split"
+            )
+            return f"there is no {name.partition('/')[0]} split in {folder}. Put {file} there, or {other}."
         return (
             f"the labels of its {name.partition('/')[0]} split are hidden or not published, so it cannot be scored. "
             f"Use the validation split, or put the data with a labelled {file} in DIR/{self.folder} and pass "

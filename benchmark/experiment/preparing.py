@@ -51,6 +51,7 @@ class Preparation:
         self._experiment, self._file_hash = experiment, file_hash
         self._reviews = Step(Recipe("reviews", "extract the reviews", {"sha256": reviews.SHA256}))
         self._hub_steps: dict[str, Step] = {}
+        self._wanted: list[str] = []
         self._corpus_data = cache(self._describe_corpus)
         self._split_data = cache(self._describe_split)
         self._tokenizer_step = cache(self._make_tokenizer)
@@ -186,16 +187,16 @@ class Preparation:
         return Described({"contents": contents, "parallel": files.columns, "encoding": encoding, **form}, context, {})
 
     def _pinned(self, sources: Iterable[HubSplit], place: str, wanted: str | None) -> dict[str, Step]:
-        """The steps that record each data set's revision. One that fails lists all the files that could replace it."""
+        """The steps that record each data set's revision. One that fails lists the files that could replace them all."""
+        if wanted and wanted not in self._wanted:
+            self._wanted.append(wanted)
         steps = {}
         for source in sources:
             if (name := hub_input(source)) not in self._hub_steps:
                 spec = {"name": source.name} | ({"branch": source.branch} if source.branch else {})
-                context = {"place": place, "wanted": []}
+                context = {"place": place, "wanted": self._wanted if wanted else []}
                 self._hub_steps[name] = Step(Recipe("hub", f"find {source.name} on the hub", spec, context))
             steps[name] = self._hub_steps[name]
-            if wanted and wanted not in (listed := steps[name].recipe.context["wanted"]):
-                listed.append(wanted)
         return steps
 
 

@@ -106,7 +106,9 @@ def scalar(key: str, node: Node) -> Any:
         if not (names := tuple(dict.fromkeys(item.name(f"a name in {key}") for item in node.listed()))):
             raise node.error(f"{key} is empty. List some, or write all or others.")
         return names
-    if key.endswith(".flops") and node.text(key).strip().lower() == AS_BASELINE:
+    if key.endswith(".flops") and (word := node.text(key).strip().lower()).isalpha():
+        if word != AS_BASELINE:
+            raise node.error(f'{key} must be a number such as 1e18, or {AS_BASELINE}, not "{word}".')
         return AS_BASELINE
     if kind is str:
         return node.text(key) if key in _KEEP_CASE else node.text(key).strip().lower()

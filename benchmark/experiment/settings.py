@@ -10,6 +10,7 @@ from typing import Any
 from benchmark.data.tokenizer import KINDS, MIN_VOCAB_SIZE
 from lightning_modules.architectures.config import METHODS, ModelConfig
 from lightning_modules.checks import SettingError, require_at_least, require_choice, require_positive
+from lightning_modules.data.rates import RULES
 from lightning_modules.objectives import OBJECTIVES, Objective
 from lightning_modules.optimizers.config import OptimizerConfig
 
@@ -120,7 +121,9 @@ class TaskMixture:
     """Proportional rates are raised to the power of 1 / temperature."""
 
     def __post_init__(self) -> None:
-        require_choice(self, "rule", ("equal", "proportional"))
+        if self.rule == "temperature":
+            raise SettingError('temperature is a key of its own. Remove the rule, and write "temperature: 2".', "rule")
+        require_choice(self, "rule", RULES)
         require_at_least(self, 1, "cap")
         require_at_least(self, 0.1, "temperature")
         if self.rule == "equal" and self.temperature != 1:

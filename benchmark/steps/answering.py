@@ -1,6 +1,6 @@
 """A model's answer to each example, and its likelihood of the reference, over all ranks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,9 @@ class Answering:
     """Labels to choose among, in place of generating."""
     only_likelihood: bool = False
 
-    def rows(self, model: Predictor, scored: ScoredExamples) -> list[dict[str, Any]]:
+    def rows(
+        self, model: Predictor, scored: ScoredExamples, tell_done: Callable[[int], None] | None = None
+    ) -> list[dict[str, Any]]:
         """The lines of a predictions file, on every rank."""
         examples, size = Examples(scored.inputs, scored.targets, self.input_length), self.settings.batch_size
         # Whole batches are dealt to the ranks, so no example is repeated as padding, and each has the same neighbours.
@@ -43,6 +45,8 @@ class Answering:
                     answers, found = self._answers(model, [pair.inputs for pair in pairs]), likelihoods(model, pairs)
                 for index, answer, likelihood in zip(batch, answers, found, strict=True):
                     mine[index] = {"prediction": answer, **likelihood._asdict()}
+                if tell_done and ranks.RANK == 0:
+                    tell_done(min(len(mine) * ranks.WORLD_SIZE, len(examples)))
         except (RuntimeError, MemoryError) as error:
             if is_out_of_memory(error):
                 raise StepError(

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from benchmark.data.tokenizer import load_tokenizer
-from benchmark.experiment.series import nth, series
+from benchmark.experiment.series import series
 from benchmark.experiment.settings import Evaluation
 from benchmark.steps import ranks
 from benchmark.steps.answering import Answering
@@ -17,7 +17,7 @@ from benchmark.steps.devices import claim_device, is_out_of_memory
 from benchmark.steps.examples import ScoredExamples
 from benchmark.steps.job import Job, StepError
 from benchmark.steps.selection import chosen_weights
-from benchmark.workspace import PREDICTIONS
+from benchmark.workspace import HEARTBEAT, PREDICTIONS
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.ensemble import Ensemble
 from lightning_modules.prediction import Predictor
@@ -31,10 +31,15 @@ def predict(job: Job) -> dict[str, Any]:
     load = lru_cache(maxsize=1)(partial(_load, job, embedding_rows(tokenizer.vocabulary.size), device))
     lines: list[dict[str, Any]] = []
     counts: Counter[str] = Counter()
-    for number, part in enumerate(spec["sets"]):
-        scored = ScoredExamples(job.input(nth("examples", number)), settings.limit)
+    sets = [ScoredExamples(job.workspace.step(step_id), settings.limit) for step_id in series(job.inputs, "examples")]
+
+    def tell_done(in_this_set: int) -> None:
+        progress = {"step": len(lines) + in_this_set, "steps": sum(len(each.texts) for each in sets)}
+        (job.folder / HEARTBEAT).write_text(json.dumps(progress))
+
+    for part, scored in zip(spec["sets"], sets, strict=True):
         answering = Answering(tokenizer, spec["precision"], input_length, settings, part["ranked"])
-        rows = answering.rows(load(part["judge"]), scored)
+        rows = answering.rows(load(part["judge"]), scored, tell_done)
         lines += [row | {"set": part["name"]} for row in rows] if part["name"] else rows
         counts["cut_inputs"] += int((scored.inputs.lengths() > input_length).sum())
         counts["long_references"] += (

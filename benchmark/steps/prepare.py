@@ -31,8 +31,8 @@ def pin_revision(job: Job) -> dict[str, Any]:
     try:
         return {"revision": latest_revision(job.spec["name"], job.spec.get("branch"))}
     except InputError as error:
-        wanted = "; ".join(job.context["wanted"])
-        fix = f"Connect to the hub, or pass --data-dir DIR (or set BENCHMARK_DATA) and put {wanted}."
+        wanted = "".join(f"\n  {files}" for files in job.context["wanted"])
+        fix = f"Connect to the hub, or pass --data-dir DIR (or set BENCHMARK_DATA) and put:{wanted}"
         fix = fix if wanted else "Check its name and the connection, or name files in its place."
         raise InputError(f"{job.context['place']}: {error} {fix}") from None
 

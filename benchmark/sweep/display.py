@@ -76,4 +76,4 @@ class Display:
             self._line_at, overall = now, self._progress.tasks[0]
             time_left = f", about {timedelta(seconds=overall.time_remaining)} left" if overall.time_remaining else ""
             doing = "; ".join(step.label for step in list(running.values())[:2])
-            self.say(f"{overall.percentage:3.0f}%  {left}{time_left}. Now: {doing}")
+            self.say(f"{overall.percentage:3.0f}%  {left}{time_left}." + f" Now: {doing}" * bool(doing))

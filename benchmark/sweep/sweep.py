@@ -20,7 +20,7 @@ from benchmark.sweep.outcome import Outcome, outcome, worst
 from benchmark.sweep.placement import Launch
 from benchmark.sweep.search import Search, Searcher
 from benchmark.sweep.slurm_options import asks_for_gpus
-from benchmark.workspace import PREDICTIONS, Workspace
+from benchmark.workspace import CLEANED, PREDICTIONS, Workspace
 
 
 @dataclass(frozen=True)
@@ -107,11 +107,13 @@ class Sweep:
                     models = [model for model in series(predictions.inputs, "model") if model.kind == "train"]
                     lacking += [model.label for model in models if not self.workspace.has_files(model.id)]
         if lacking:
+            was_cleaned = any(self.workspace.root.glob(f"steps/*/{CLEANED}"))
             more = f", and {len(set(lacking)) - 1:,} more" * (len(set(lacking)) > 1)
             raise InputError(
                 f"--split test trains nothing, and {self.workspace.root} lacks trained models ({lacking[0]}{more}). "
-                "Run without --split test first, or choose finished ones with --arms and --seeds. "
-                "After clean, --set evaluate.split=test trains them again."
+                "Run without --split test first, or choose finished ones with --arms and --seeds."
+                + " What clean removed is trained again by --set evaluate.split=test."
+                * was_cleaned
             )
 
     def outcomes(self, run: Run) -> dict[Task, Outcome]:

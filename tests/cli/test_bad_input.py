@@ -1,5 +1,7 @@
 """Bad input exits with 2 before any training, with one message that names the place and the fix."""
 
+import re
+
 import pytest
 
 from tests.harness import Project
@@ -115,3 +117,11 @@ def test_a_corpus_that_is_too_small_for_its_repeats_stops_the_run_before_any_arm
     project.write(arms={"all": {}, "twice": {"pretrain.repeats": 2}})
     assert "takes 276 tokens, but 100 are read" in project.command("run", "tiny.yaml", expect=2).stderr
     assert not list(tmp_path.glob("runs/*/*/progress.jsonl"))
+
+
+def test_with_no_hub_one_message_says_where_to_put_all_the_data(tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "BENCHMARK_DATA": ""}
+    message = (
+        Project(tmp_path).command("run", "baseline", "--scale", "laptop", "--workers", 1, env=offline, expect=2).stderr
+    )
+    assert re.findall(r"in DIR/(\w+)$", message, re.M) == ["wikipedia_en", "sst2", "multi30k", "squad"]

@@ -112,6 +112,8 @@ def test_an_objective_gets_the_sentinels_that_it_needs():
         ({"pretrain.mixture.corpus": False}, "nothing to train on"),
         ({"pretrain.mixture": {"tasks": "all", "rule": "equal", "temperature": 2}}, "equal rates have no temperature"),
         ({"pretrain": {"repeats": 2, "corpus.tokens": 100}}, "takes 1,240 tokens, but 100 are read"),
+        ({"pretrain.mixture": {"tasks": "all", "rule": "temperature"}}, 'write "temperature: 2"'),
+        ({"pretrain.budget.flops": "baselin"}, "such as 1e18, or baseline"),
         ({"pretrain.repeats": 81}, "the budget has only 80 examples"),
         ({"ensemble": {"members": 2, "from": "finetune"}, "finetune": None}, "no training in which its members could"),
         ({"pretrain.objective": {"name": "span_corruption", "rate": 0.75, "mean_span": 1}}, "clean tokens to part"),
