@@ -187,7 +187,7 @@ class Preparation:
         return Described({"contents": contents, "parallel": files.columns, "encoding": encoding, **form}, context, {})
 
     def _pinned(self, sources: Iterable[HubSplit], place: str, wanted: str | None) -> dict[str, Step]:
-        """The steps that record each data set's revision. One that fails lists the files that could replace them all."""
+        """The steps that record each data set's revision. One that fails lists the files to replace them all."""
         if wanted and wanted not in self._wanted:
             self._wanted.append(wanted)
         steps = {}
