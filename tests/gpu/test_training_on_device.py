@@ -59,6 +59,7 @@ def train(
     feed_forward="relu",
     positions="relative",
     method="full",
+    adam_rate=0.005,
     checkpoints=None,
     resume_from=None,
     **trainer_settings,
@@ -68,7 +69,7 @@ def train(
     texts = [rng.integers(3, 64, length) for length in (1, 2, 3, 4, 6, 9, 12, 18)]
     options = {"share_stacks": share_stacks, "feed_forward": feed_forward, "positions": positions}
     config = ModelConfig(architecture, layers, d_model=64, d_ff=128, heads=2, dropout=dropout, **options)
-    rates = OptimizerConfig(optimizer, lr=0.005 if "adam" in optimizer else 0.02, schedule="constant")
+    rates = OptimizerConfig(optimizer, lr=adam_rate if "adam" in optimizer else 0.02, schedule="constant")
     adapter_size = 32 if method == "adapters" else None
     module = Seq2SeqModule(config, 64, rates, steps=steps, method=method, adapter_size=adapter_size)
     losses = Losses(steps)
@@ -121,7 +122,8 @@ def test_only_the_right_weights_change(device, optimizer, precision, variant, tr
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("optimizer", DEFAULTS)
 def test_fp32_training_agrees_with_the_cpu(device, optimizer, variant):
-    settings = {"optimizer": optimizer, **VARIANTS[variant]}
+    # At the usual rate, Adam turns rounding into differences of up to 0.01 in three layers, even on one CPU.
+    settings = {"optimizer": optimizer, "adam_rate": 0.0005, **VARIANTS[variant]}
     on_device, on_cpu = (train(accelerator, 5, **settings)[0] for accelerator in (device.type, "cpu"))
     torch.testing.assert_close(on_device, on_cpu, rtol=0, atol=loss_tolerance(device, optimizer))
 
