@@ -10,6 +10,7 @@ TEXT_METRICS = (
     "exact_match",
     "token_f1",
     "bleu",
+    "bleu_uncased",
     "chrf",
     "rouge1",
     "rouge2",
@@ -17,12 +18,14 @@ TEXT_METRICS = (
     "invalid_rate",
 )
 LIKELIHOOD_METRICS = ("token_accuracy", "nll", "bits_per_byte")
-METRICS = TEXT_METRICS + LIKELIHOOD_METRICS
+# Of the model's own output, but counted by the predict step, which has the tokenizer.
+COUNTED_METRICS = ("free_running_accuracy", "unknown_word_recall")
+METRICS = TEXT_METRICS + LIKELIHOOD_METRICS + COUNTED_METRICS
 
 # These need the task's `labels`. f1 needs exactly two, of which the second is the positive one.
 NEED_LABELS = ("f1", "invalid_rate")
 
 NEED_NUMBERS = ("pearson", "spearman")
-PER_TOKEN = ("token_accuracy", "nll")
+PER_TOKEN = ("token_accuracy", "nll", "free_running_accuracy")
 
 LOWER_IS_BETTER = ("invalid_rate", "nll", "bits_per_byte")

@@ -2,6 +2,7 @@
 
 from itertools import zip_longest
 from statistics import fmean
+from typing import Any
 
 from benchmark.metrics.local_metric import LocalMetric
 
@@ -9,11 +10,32 @@ from benchmark.metrics.local_metric import LocalMetric
 class Bleu(LocalMetric):
     """SacreBLEU over the corpus: case kept, exponential smoothing, the "intl" tokenizer."""
 
+    tokenize, smoothing, lowercase = "intl", "exp", False
+
     def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
+        return self.breakdown(predictions, references)["score"]
+
+    @classmethod
+    def breakdown(cls, predictions: list[str], references: list[list[str]]) -> dict[str, Any]:
+        """The score, what it is made of, and SacreBLEU's signature."""
         from sacrebleu import BLEU
 
-        bleu = BLEU(tokenize="intl", smooth_method="exp", force=True)  # force: no warning about tokenized text
-        return min(100, bleu.corpus_score(predictions, _streams(references)).score)  # rounding can pass 100
+        # force: no warning about tokenized text
+        bleu = BLEU(tokenize=cls.tokenize, smooth_method=cls.smoothing, lowercase=cls.lowercase, force=True)
+        found = bleu.corpus_score(predictions, _streams(references))
+        return {
+            "score": min(100, found.score),  # rounding can pass 100
+            "precisions": found.precisions,
+            "brevity_penalty": found.bp,
+            "length_ratio": found.ratio,
+            "signature": str(bleu.get_signature()),
+        }
+
+
+class BleuUncased(Bleu):
+    """SacreBLEU over the corpus: lower case, no smoothing, the "13a" tokenizer."""
+
+    tokenize, smoothing, lowercase = "13a", "none", True
 
 
 class Chrf(LocalMetric):

@@ -7,14 +7,14 @@ A scoring is the JSON of a task: `metrics`, `labels`, and where it has them `set
 from collections.abc import Mapping
 from typing import Any
 
-from benchmark.metrics import LIKELIHOOD_METRICS, NEED_NUMBERS
+from benchmark.metrics import COUNTED_METRICS, LIKELIHOOD_METRICS, NEED_NUMBERS
 
 Scoring = Mapping[str, Any]
 
 AVERAGE = "average"
 ALWAYS = ("nll", "bits_per_byte")
 OF_BENCHMARKS = (*ALWAYS, "invalid_rate")
-_DIAGNOSTIC = (*LIKELIHOOD_METRICS, "invalid_rate")
+_DIAGNOSTIC = (*LIKELIHOOD_METRICS, *COUNTED_METRICS, "invalid_rate")
 
 
 def measured(scoring: Scoring) -> list[str]:
@@ -24,7 +24,7 @@ def measured(scoring: Scoring) -> list[str]:
 
 
 def criteria(scoring: Scoring) -> list[str]:
-    """What chooses a task's checkpoint. Likelihoods are on other scales, so they never share a mean."""
+    """What chooses a task's checkpoint. A diagnostic never shares a mean: it counts only when it is first."""
     first = scoring["metrics"][0]
     return [first] if first in _DIAGNOSTIC else [name for name in scoring["metrics"] if name not in _DIAGNOSTIC]
 

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmark.errors import InputError
-from benchmark.metrics import LOWER_IS_BETTER, answers, classification, correlation, likelihood, overlap
+from benchmark.metrics import LOWER_IS_BETTER, answers, classification, correlation, overlap, ratios
 from benchmark.metrics.local_metric import LocalMetric
 from benchmark.metrics.reporting import AVERAGE, OF_BENCHMARKS, Scoring, criteria, measured
 from benchmark.metrics.rules import RULES, Rows
@@ -23,14 +23,17 @@ METRIC_CLASSES: dict[str, type[LocalMetric]] = {
     "exact_match": answers.ExactMatch,
     "token_f1": answers.TokenF1,
     "bleu": overlap.Bleu,
+    "bleu_uncased": overlap.BleuUncased,
     "chrf": overlap.Chrf,
     "rouge1": overlap.Rouge1,
     "rouge2": overlap.Rouge2,
     "rougeL": overlap.RougeL,
     "invalid_rate": classification.InvalidRate,
-    "token_accuracy": likelihood.TokenAccuracy,
-    "nll": likelihood.Nll,
-    "bits_per_byte": likelihood.BitsPerByte,
+    "token_accuracy": ratios.TokenAccuracy,
+    "nll": ratios.Nll,
+    "bits_per_byte": ratios.BitsPerByte,
+    "free_running_accuracy": ratios.FreeRunningAccuracy,
+    "unknown_word_recall": ratios.UnknownWordRecall,
 }
 _ROW_KEYS = {"predictions": "prediction"}
 
@@ -93,7 +96,7 @@ def score(
     """Scores from 0 to 100 (correlations from -100), except `nll` and `bits_per_byte`.
 
     A row needs only the keys that its metrics read: `prediction` and `references`, or `nll` (the sum over the
-    target, in nats), `tokens`, `correct_tokens` and `bytes`. Scores are finite, unless a row's own `nll` is not.
+    target, in nats) and the counts that `ratios` names. Scores are finite, unless a row's own `nll` is not.
     """
     if not predictions:
         raise InputError("there are no examples to score. Check the task's evaluation split.")

@@ -9,8 +9,8 @@ from rouge_score.rouge_scorer import RougeScorer
 from torchmetrics.functional.text import squad
 
 from benchmark.errors import InputError
-from benchmark.metrics import LIKELIHOOD_METRICS, METRICS, NEED_LABELS, TEXT_METRICS
-from benchmark.metrics.scoring import METRIC_CLASSES, score
+from benchmark.metrics import COUNTED_METRICS, LIKELIHOOD_METRICS, METRICS, NEED_LABELS, TEXT_METRICS
+from benchmark.metrics.scoring import METRIC_CLASSES, merit, score
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 LABELS = ["no", "yes"]
@@ -106,6 +106,26 @@ def test_bleu_is_sacrebleu_with_the_intl_tokenizer():
     assert one("bleu", PREDICTIONS, FIRST) == pytest.approx(expected)
 
 
+def test_uncased_bleu_is_sacrebleu_with_13a_in_lower_case():
+    expected = sacrebleu.corpus_bleu(PREDICTIONS, [FIRST], lowercase=True, smooth_method="none").score
+    for other in ({"lowercase": False}, {"lowercase": True, "tokenize": "intl"}):
+        assert expected != pytest.approx(sacrebleu.corpus_bleu(PREDICTIONS, [FIRST], **other).score)
+    assert one("bleu_uncased", PREDICTIONS, FIRST) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("metric", ["bleu", "bleu_uncased"])
+def test_bleu_matches_a_case_worked_by_hand(metric):
+    # The output is 20% shorter, and its x spoils 1 word, 2 pairs, 3 triples and 3 runs of four.
+    expected = 100 * math.exp(-0.25) * (7 / 8 * 5 / 7 * 3 / 6 * 2 / 5) ** (1 / 4)
+    assert one(metric, ["a b c d e x g h"], ["a b c d e f g h i j"]) == pytest.approx(expected)
+
+
+def test_only_uncased_bleu_is_zero_without_a_matching_4_gram():
+    texts = ["a b c x e f g"], ["a b c d e f g"]
+    assert one("bleu_uncased", *texts) == 0
+    assert one("bleu", *texts) > 0
+
+
 def test_a_missing_second_reference_does_not_lift_the_brevity_penalty():
     references = [["a b c d e f g h i j"], ["k l m n", "o p q r"]]
     assert one("bleu", ["a b c d", "k l m n"], references) == pytest.approx(100 * math.exp(1 - 14 / 8))
@@ -137,6 +157,26 @@ def test_likelihood_metrics_weigh_tokens_not_examples():
     ]
     expected = {"token_accuracy": 25, "nll": math.log(1024) / 4, "bits_per_byte": 10 / 20}
     assert score(LIKELIHOOD_METRICS, rows, None) == pytest.approx(expected)
+
+
+COUNTED = [
+    {"tokens": 2, "matched_tokens": 2, "unknown_words": 1, "unknown_words_right": 1},
+    {"tokens": 8, "matched_tokens": 1, "unknown_words": 4, "unknown_words_right": 1},
+    {"tokens": 2, "matched_tokens": 0, "unknown_words": 0, "unknown_words_right": 0},
+]
+
+
+def test_counted_metrics_weigh_tokens_and_words_not_examples():
+    expected = {"free_running_accuracy": 25, "unknown_word_recall": 40}
+    assert score(COUNTED_METRICS, COUNTED, None) == pytest.approx(expected)
+    assert score(["unknown_word_recall"], COUNTED[2:], None) == {"unknown_word_recall": 0}
+
+
+@pytest.mark.parametrize(("metric", "alone"), [("free_running_accuracy", 25), ("unknown_word_recall", 40)])
+def test_a_counted_metric_chooses_a_checkpoint_only_when_it_is_first(metric, alone):
+    rows = [row | {"prediction": "a", "references": ["a"]} for row in COUNTED]
+    assert merit({"metrics": ["accuracy", metric], "labels": None}, rows) == pytest.approx(100)
+    assert merit({"metrics": [metric, "accuracy"], "labels": None}, rows) == pytest.approx(alone)
 
 
 def test_a_diverged_model_does_not_get_a_good_likelihood():

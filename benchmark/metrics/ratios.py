@@ -1,4 +1,4 @@
-"""Metrics of how likely the model finds the target. Each is a ratio of totals, so that every token weighs the same."""
+"""Metrics of what the predict step counted. Each is a ratio of totals, so that every token weighs the same."""
 
 import math
 from typing import Any
@@ -38,3 +38,15 @@ class BitsPerByte(_Ratio):
     """Negative log-likelihood per byte of the target, in bits, which can be compared across tokenizers."""
 
     numerator, denominator, unit = "nll", "bytes", 1 / math.log(2)
+
+
+class FreeRunningAccuracy(_Ratio):
+    """The share of target tokens that the model's own output has at the same position."""
+
+    numerator, denominator, unit = "matched_tokens", "tokens", 100.0
+
+
+class UnknownWordRecall(_Ratio):
+    """Of the reference's words that the tokenizer lacks, the share that the output holds; 0 if it lacks none."""
+
+    numerator, denominator, unit = "unknown_words_right", "unknown_words", 100.0
