@@ -46,7 +46,7 @@ def test_run_writes_the_report_and_returns_its_results(project):
     results = project.results()
     assert list(results[0]) == ["arm", "seed", "task", "metric", "value", "status"]
     assert [(row["arm"], int(row["seed"]), row["metric"], row["status"]) for row in results] == [
-        (*run, metric, "ok") for run in RUNS for metric in ("nll", "chrf")
+        (*run, metric, "ok") for run in RUNS for metric in ("nll", "chrf", "bits_per_byte")
     ]
     assert read_csv(project.folder / "returned.csv") == results
     files = {path.name for path in (project.folder / "reports/tiny/smoke").iterdir()}

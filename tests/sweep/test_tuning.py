@@ -72,7 +72,8 @@ def test_trials_are_scored_on_training_data_that_they_did_not_see(tuned):
             assert scored and not set(seen) & set(scored)
             assert sorted(seen + scored) == sorted(train)
         else:
-            assert (seen, scored) == (train, validation)
+            assert scored == validation
+            assert sorted(seen + texts(models[each["inputs"]["model"]]["inputs"]["judged"])) == sorted(train)
 
 
 @pytest.mark.parametrize("arm", ARMS)
