@@ -72,10 +72,10 @@ def test_the_same_settings_give_the_same_ids(tmp_path):
         "examples": 2,
         "train": 1,
         "predict": 1,
-        "score": 2,
+        "score": 3,
     }
     ids = sorted(benchmark.plan(EXPERIMENT, workspace=tmp_path)["id"])
-    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "21fac56f05ac0cf9"
+    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "15422f3a15d93d7c"
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ from benchmark.experiment.arms import MAX_RUNS, Arm, patched, read_changes
 from benchmark.experiment.document import Node, from_python, parse, read_document
 from benchmark.experiment.layering import stack, together
 from benchmark.experiment.paper import PaperTable, read_paper_table
+from benchmark.experiment.quoted import Quoted, read_quoted
 from benchmark.experiment.schema import KEYS, TOP_KEYS, Layer, read_layer
 from benchmark.experiment.settings import AS_BASELINE
 from benchmark.experiment.tasks import Task, read_tasks
@@ -54,6 +55,7 @@ class Experiment:
     data_dir: Path | None
     overridden: list[str]
     paper: PaperTable | None = None
+    quoted: Quoted | None = None
     only_scores: bool = False
     """`--split test` trains nothing."""
     warnings: list[str] = field(default_factory=list)
@@ -102,6 +104,8 @@ def load_experiment(source: Source, options: Options) -> Experiment:
     baseline = first if first in chosen else chosen[0]
     if options.baseline is not None:
         baseline = from_python(options.baseline, "--baseline").choice("arm", chosen)
+    tasks = dict.fromkeys(task.name for arm in arms.values() for task in arm.tasks)
+    quoted = read_quoted(given["quoted"], arms, tasks) if "quoted" in given else None
     return Experiment(
         name=name,
         title=given["title"].name("title") if "title" in given else name,
@@ -114,11 +118,13 @@ def load_experiment(source: Source, options: Options) -> Experiment:
         data_dir=data_dir,
         overridden=_spelt(options.set),
         paper=read_paper_table(given["paper"], arms) if "paper" in given else None,
+        quoted=quoted,
         only_scores=options.split is not None and running[0].settings.evaluate.split == "test",
         warnings=[
             *unheeded.beaten(set_layers, running, tuning.space if tuning else ()),
             *unheeded.dropped([of_file, of_file_at_scale], running),
             *unheeded.inert([of_file_at_scale, *set_layers], list(arms.values())),
+            *(quoted.warnings if quoted else ()),
         ],
     )
 

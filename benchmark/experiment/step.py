@@ -19,7 +19,7 @@ VERSIONS = {
     "examples": 2,
     "train": 1,
     "predict": 1,
-    "score": 2,
+    "score": 3,
 }
 MEMBER_STRIDE = 2**31
 """Further members of an ensemble have their run's seed plus a multiple of this, which no run's seed reaches."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,31 @@ class Choice:
 
 
 @dataclass(frozen=True)
+class Quotation:
+    """Others' figures for a task's first metric, by column and then by arm. `split` is the one that we scored."""
+
+    source: str
+    task: str
+    figures: Mapping[str, Mapping[str, float]]
+    split: str
+
+
+@dataclass(frozen=True)
+class GeneratedSet:
+    """A set of a task whose outputs are free text, with those arms that scored the same examples of it."""
+
+    task: str
+    name: str
+    arms: Mapping[str, Mapping[int, Mapping[str, Any]]]
+    """By arm and finished seed, what `metrics.details` worked out."""
+    arms_shown: int
+    """Over all of the task's sets."""
+    arms_in_all: int
+    seeds: int
+    """How many each arm will have."""
+
+
+@dataclass(frozen=True)
 class Description:
     """`margins` holds, by task, the largest difference that counts as none. `notes` go under the table."""
 
@@ -38,3 +64,4 @@ class Description:
     problems: Sequence[Problem] = ()
     choices: Sequence[Choice] = ()
     warnings: Sequence[str] = ()
+    quotation: Quotation | None = None

@@ -24,6 +24,7 @@ _LATEX = str.maketrans(
         "`": r"\texttt{\char18}",
         "±": r"$\pm$",
         "★": r"$\star$",
+        "†": r"$\dagger$",
     }
 )
 

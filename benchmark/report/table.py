@@ -1,14 +1,13 @@
 """The table as text. Every format lays out these same strings, so no two can disagree."""
 
-import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from benchmark.report import notes
 from benchmark.report.comparisons import Comparison
-from benchmark.report.description import Description
-from benchmark.report.scores import Column, Score, Scores
+from benchmark.report.description import Description, Quotation
+from benchmark.report.grid import Grid, decimals_for, mean_and_deviation, number
+from benchmark.report.scores import Score, Scores
 
 
 @dataclass(frozen=True)
@@ -51,11 +50,12 @@ class Table:
     rows: list[Row]
     warnings: list[str]
     notes: list[str]
+    quoted: Grid | None
 
 
 def build_table(scores: Scores, comparisons: Sequence[Comparison], description: Description) -> Table:
     by_cell = {(comparison.arm, comparison.task): comparison for comparison in comparisons}
-    decimals = {column.task: _decimals(column) for column in scores.columns}
+    decimals = {column.task: decimals_for(column.scores.values()) for column in scores.columns}
 
     def cells(arm: str) -> list[Cell]:
         return [
@@ -63,33 +63,29 @@ def build_table(scores: Scores, comparisons: Sequence[Comparison], description: 
             for column in scores.columns
         ]
 
+    headings = [
+        Heading(column.task, column.metric, "lower is better" if column.lower_is_better else "higher is better")
+        for column in scores.columns
+    ]
+    rows = [Row(arm, arm == description.baseline, cells(arm)) for arm in scores.seeds]
     return Table(
         title=description.title + (" (partial)" if scores.partial else ""),
-        headings=[
-            Heading(column.task, column.metric, "lower is better" if column.lower_is_better else "higher is better")
-            for column in scores.columns
-        ],
-        rows=[Row(arm, arm == description.baseline, cells(arm)) for arm in scores.seeds],
+        headings=headings,
+        rows=rows,
         warnings=list(notes.warnings(scores, comparisons, description)),
         notes=list(notes.explanations(scores, comparisons, description)),
+        quoted=_beside_quoted(description.quotation, headings, rows) if description.quotation else None,
     )
 
 
 def _cell(score: Score | None, comparison: Comparison | None, decimals: int, most_seeds: int) -> Cell:
     if score is None:
         return Cell(remark="no result")
-
-    def number(value: float | None, sign: str = "") -> str:
-        if value is None:
-            return ""
-        return f"{value:{sign}.{decimals}f}" if abs(value) < 1e9 else f"{value:{sign}.2e}"
-
-    text = " ± ".join(filter(None, [number(score.mean), number(score.deviation)]))
-    remark = _remark(score, most_seeds)
+    text, remark = mean_and_deviation(score, decimals), _remark(score, most_seeds)
     if comparison is None:
         return Cell(text, remark)
-    interval = "" if comparison.low is None else f"[{number(comparison.low, '+')}, {number(comparison.high, '+')}]"
-    return Cell(text, remark, number(comparison.delta, "+"), interval, comparison.verdict)
+    delta, low, high = (number(value, decimals, "+") for value in (comparison.delta, comparison.low, comparison.high))
+    return Cell(text, remark, delta, f"[{low}, {high}]" if low else "", comparison.verdict)
 
 
 def _remark(score: Score, most_seeds: int) -> str:
@@ -103,12 +99,25 @@ def _remark(score: Score, most_seeds: int) -> str:
     return f"({finished} seed{'s' * (finished != 1)})" if finished < most_seeds else ""
 
 
-def _decimals(column: Column) -> int:
-    """Two, as in the paper, or more where a typical score would lose its third digit or a typical spread its first."""
-    sizes = [abs(score.mean) for score in column.scores.values() if score.mean]
-    spreads = [score.deviation for score in column.scores.values() if score.deviation]
-    if not sizes and not spreads:
-        return 2
-    for_size = 2 - math.floor(math.log10(statistics.median(sizes or spreads)))
-    for_spread = -math.floor(math.log10(statistics.median(spreads))) if spreads else 0
-    return max(2, for_size, min(for_spread, for_size + 3))
+def _beside_quoted(quotation: Quotation, headings: Sequence[Heading], rows: Sequence[Row]) -> Grid | None:
+    """Our scores are the very cells of the main table."""
+    columns = {name: figures for name, figures in quotation.figures.items() if any(row.arm in figures for row in rows)}
+    index = next((index for index, heading in enumerate(headings) if heading.task == quotation.task), None)
+    if index is None or not columns:
+        return None
+    return Grid(
+        f"Beside quoted figures: {quotation.task} ({headings[index].metric})",
+        ["arm", "measured here", *(f"{name} †" for name in columns)],
+        [
+            [row.label, row.cells[index].summary, *(_figure(figures.get(row.arm)) for figures in columns.values())]
+            for row in rows
+            if any(row.arm in figures for figures in columns.values())
+        ],
+        f"† Quoted, not measured here, and part of no statistic. Our scores are on the {quotation.split} split. "
+        f"Source: {quotation.source}",
+    )
+
+
+def _figure(value: float | None) -> str:
+    """With no digit that its source did not give."""
+    return "" if value is None else f"{value:.15g}"

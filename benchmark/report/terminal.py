@@ -5,19 +5,22 @@ Lines are padded here because rich's own table shortens or splits what does not 
 
 import textwrap
 from collections.abc import Iterator
+from itertools import zip_longest
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from benchmark.report.escaping import one_line
+from benchmark.report.grid import Grid
 from benchmark.report.table import Table
 
 _HEADER = ("arm", "score", "difference", "95% interval", "verdict")
 _STYLES = {"better": "bold green", "worse": "bold red", "equivalent": "cyan", "inconclusive": "dim", "verdict": "dim"}
-_ASCII = str.maketrans({"★": "*", "±": "+-"})
+_ASCII = str.maketrans({"★": "*", "±": "+-", "†": "+"})
 _GAP = "  "
 _WIDEST_PROSE = 110
+_FOLDED_HEADING = 14
 
 
 def print_table(table: Table, console: Console) -> None:
@@ -28,6 +31,8 @@ def print_table(table: Table, console: Console) -> None:
     lines.append(Text())
     lines += [Text(_wrap(warning, prose_width, "! "), style="yellow") for warning in table.warnings]
     lines += [Text(_wrap(note, prose_width, "- ")) for note in table.notes]
+    if table.quoted:
+        lines += [Text(), *_grid_block(table.quoted, prose_width)]
     for line in lines:
         if console.options.ascii_only:
             line.plain = (
@@ -60,6 +65,25 @@ def _task_block(table: Table, index: int, width: int) -> Iterator[Text]:
         yield line
         if remark:
             yield Text(remark.rjust(name_width + len(_GAP) + number_widths[0]), style="yellow")
+
+
+def _grid_block(grid: Grid, width: int) -> Iterator[Text]:
+    yield Text(_wrap(grid.title, width), style="bold")
+    header = [list(map(one_line, grid.header))]
+    rows = [list(map(one_line, row)) for row in grid.rows]
+    if sum(_widths(header + rows)) + len(_GAP) * (len(grid.header) - 1) > width:
+        folded = [_wrap(heading, _FOLDED_HEADING).splitlines() for heading in grid.header]
+        header = [list(line) for line in zip_longest(*folded, fillvalue="")]
+    widths = _widths(header + rows)
+    for position, row in enumerate(header + rows):
+        padding = [" " * (room - cell_len(text)) for text, room in zip(row, widths, strict=True)]
+        cells = [row[0] + padding[0], *(space + text for space, text in zip(padding[1:], row[1:], strict=True))]
+        yield Text(_GAP.join(cells).rstrip(), style="dim" if position < len(header) else "")
+    yield Text(_wrap(grid.note, width))
+
+
+def _widths(rows: list[list[str]]) -> list[int]:
+    return [max(map(cell_len, texts)) for texts in zip(*rows, strict=True)]
 
 
 def _wrap(text: str, width: int, bullet: str = "") -> str:

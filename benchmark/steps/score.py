@@ -3,12 +3,17 @@
 import json
 from typing import Any
 
+from benchmark.metrics.details import task_details
 from benchmark.metrics.scoring import score_task
 from benchmark.steps.job import Job
-from benchmark.workspace import PREDICTIONS
+from benchmark.workspace import DETAILS, PREDICTIONS
 
 
 def score_predictions(job: Job) -> dict[str, Any]:
     with (job.input("predictions") / PREDICTIONS).open() as file:
         predictions = [json.loads(line) for line in file]
-    return {"scores": score_task(job.spec, predictions)}
+    scores = score_task(job.spec, predictions)
+    # Not in the result: every command reads all results, and a report needs the details of a few arms.
+    if details := task_details(job.spec, predictions, scores):
+        (job.folder / DETAILS).write_text(json.dumps(details) + "\n")
+    return {"scores": scores}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmark.experiment.doubts import doubts
 from benchmark.experiment.step import digest
-from benchmark.report.description import Choice, Description, Problem
+from benchmark.report.description import Choice, Description, Problem, Quotation
 from benchmark.sweep.data_notes import data_notes
 from benchmark.sweep.method_notes import equal_mixtures, method_notes
 from benchmark.sweep.sweep import Sweep
@@ -59,4 +59,6 @@ def describe(sweep: Sweep) -> Description:
     first_runs = [plan.runs[0] for plan in sweep.plans.values()]
     notes = [*method_notes(sweep, first_runs), *data_notes(sweep, first_runs)]
     warnings = [*doubts(first_runs), *equal_mixtures(sweep, first_runs)]
-    return Description(experiment.title, experiment.baseline, margins, notes, problems, choices, warnings)
+    quoted = experiment.quoted
+    quotation = Quotation(quoted.source, quoted.task, quoted.figures, experiment.split) if quoted else None
+    return Description(experiment.title, experiment.baseline, margins, notes, problems, choices, warnings, quotation)

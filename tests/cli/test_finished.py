@@ -77,7 +77,7 @@ def test_show_gives_scores_and_samples_and_marks_what_has_not_run(project):
 
 def test_report_rebuilds_the_same_files_from_the_workspace(project):
     project.command("report", "tiny.yaml", "--reports", "again")
-    for name in ("results.csv", "comparisons.csv", "table.md"):
+    for name in ("results.csv", "comparisons.csv", "table.md", "details.md", "by_length.reverse.svg"):
         first, second = (project.folder / reports / "tiny/smoke" / name for reports in ("reports", "again"))
         assert first.read_bytes() == second.read_bytes()
 

@@ -11,7 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from benchmark.report.description import Choice, Description, Problem
+from benchmark.report.description import Choice, Description, Problem, Quotation
 from benchmark.report.results import results_frame
 from benchmark.report.writing import print_report, write_report
 
@@ -26,7 +26,8 @@ def awkward(results):
     arms = {"base": BASE} | {name: [75, 76, 77] for name in AWKWARD}
     frame = results(AWKWARD[1], **{AWKWARD[0]: arms, "other": {"base": [1, 2, "failed"]}})
     problems = [Problem("base", 2, "failed", " ".join(AWKWARD))]
-    return frame, Description(" ".join(AWKWARD), "base", notes=AWKWARD, problems=problems)
+    quotation = Quotation(" ".join(AWKWARD), AWKWARD[0], dict.fromkeys(AWKWARD, dict.fromkeys(AWKWARD, 1.5)), "test")
+    return frame, Description(" ".join(AWKWARD), "base", notes=AWKWARD, problems=problems, quotation=quotation)
 
 
 def printed(frame, description, width=80):

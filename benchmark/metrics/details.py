@@ -1,0 +1,97 @@
+"""What a report shows of generated text, beyond the scores. Worked out with them, so that reports stay quick."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+from benchmark.metrics import NEED_NUMBERS
+from benchmark.metrics.overlap import Bleu
+from benchmark.metrics.reporting import Scoring, measured
+from benchmark.metrics.rules import Rows
+from benchmark.metrics.scoring import METRIC_CLASSES, score
+
+_MOST_BINS = 5
+_EXAMPLES_FOR_A_BIN = 5
+_SAMPLES = 12
+_LONGEST_SAMPLE = 400
+_COUNTS = ("tokens", "correct_tokens", "matched_tokens", "unknown_words", "unknown_words_right")
+_NOT_FOR_FREE_TEXT = {*NEED_NUMBERS, "macro_f1", "matthews"}
+
+
+def task_details(scoring: Scoring, rows: Rows, scores: Mapping[str, float]) -> dict[str, dict[str, Any]]:
+    """JSON for each set with free text, by the name that its rows have in `set`. `scores` are the task's."""
+    details = {}
+    for name, leaf in _sets(scoring):
+        # A rule turns the text into a verdict, and its reference may be a wrong answer.
+        if not (leaf["labels"] or "rule" in leaf or _NOT_FOR_FREE_TEXT & set(leaf["metrics"])):
+            own_scores = {metric: scores[_joined(name, metric)] for metric in measured(leaf)}
+            details[name] = _set_details([row for row in rows if row.get("set", "") == name], own_scores)
+    return details
+
+
+def _sets(scoring: Scoring) -> Iterator[tuple[str, Scoring]]:
+    for member, leaf in scoring.get("members", {"": scoring}).items():
+        for key in leaf.get("sets", [""]):
+            yield _joined(member, key), leaf
+
+
+def _joined(*names: str) -> str:
+    return "/".join(filter(None, names))
+
+
+def _set_details(rows: Rows, scores: dict[str, float]) -> dict[str, Any]:
+    inputs, outputs, references = ([row[key] for row in rows] for key in ("input", "prediction", "references"))
+    by_length = sorted(rows, key=_words)
+    return {
+        "examples": hashlib.sha256(json.dumps([inputs, references]).encode()).hexdigest(),
+        "scores": scores,
+        "bins": [_bin(next(iter(scores)), by_length[start:end]) for start, end in _bin_bounds(by_length)],
+        "samples": [_sample(row) for row in _evenly_spaced(by_length)],
+        "bleu": {
+            name: metric.breakdown(outputs, references)
+            for name in scores
+            if issubclass(metric := METRIC_CLASSES[name], Bleu)
+        },
+        "counts": {key: sum(row[key] for row in rows) for key in _COUNTS if key in rows[0]},
+    }
+
+
+def _words(row: Mapping[str, Any]) -> int:
+    return len(row["input"].split())
+
+
+def _bin_bounds(by_length: Rows) -> Iterator[tuple[int, int]]:
+    """Each cut is at the change of length that is nearest to an equal share, so no length is in two bins."""
+    size, lengths = len(by_length), list(map(_words, by_length))
+    count = min(_MOST_BINS, size // _EXAMPLES_FOR_A_BIN)
+    changes = [place for place in range(1, size) if lengths[place - 1] != lengths[place]]
+    cuts = {_nearest(changes, size * share / count) for share in range(1, count) if changes}
+    return pairwise([0, *sorted(cuts), size])
+
+
+def _nearest(places: Sequence[int], wanted: float) -> int:
+    return min(places, key=lambda place: abs(place - wanted))
+
+
+def _bin(metric: str, rows: Rows) -> dict[str, Any]:
+    is_undefined = metric == "unknown_word_recall" and not any(row["unknown_words"] for row in rows)
+    return {
+        "min_words": _words(rows[0]),
+        "max_words": _words(rows[-1]),
+        "examples": len(rows),
+        "score": None if is_undefined else score([metric], rows, None)[metric],
+    }
+
+
+def _evenly_spaced(rows: Rows) -> Rows:
+    """The middle one of each equal part."""
+    parts = min(_SAMPLES, len(rows))
+    return [rows[(2 * part + 1) * len(rows) // (2 * parts)] for part in range(parts)]
+
+
+def _sample(row: Mapping[str, Any]) -> dict[str, Any]:
+    texts = {"input": row["input"], "reference": row["references"][0], "prediction": row["prediction"]}
+    shortened = {key: text[:_LONGEST_SAMPLE] + "…" * (len(text) > _LONGEST_SAMPLE) for key, text in texts.items()}
+    return shortened | {"words": _words(row), "references": len(row["references"])}
