@@ -34,7 +34,7 @@ def beam_search(
     if beams == 1 or not len(inputs):
         return greedy(model, inputs, max_length, vocabulary_size)
     with without_dropout(model):
-        return _search(model.start_decoding(inputs), max_length, beams, length_penalty, vocabulary_size)
+        return _search(model.start_decoding(inputs), max_length, beams, length_penalty, model.writable(vocabulary_size))
 
 
 def penalty(length: int, alpha: float) -> float:

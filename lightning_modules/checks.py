@@ -41,8 +41,8 @@ def require_positive(settings: object, *keys: str) -> None:
             raise SettingError(f"{key} is {value}, but must be above 0.", key)
 
 
-def require_share(settings: object, key: str, *, allow_zero: bool = False) -> None:
+def require_share(settings: object, key: str, *, allow_zero: bool = False, allow_one: bool = False) -> None:
     value = getattr(settings, key)
-    if not (0 < value < 1 or (allow_zero and value == 0)):
-        lowest = "at least 0" if allow_zero else "above 0"
-        raise SettingError(f"{key} is {value}, but must be {lowest} and below 1 (write 15% as 0.15).", key)
+    if not (0 < value < 1 or (allow_zero and value == 0) or (allow_one and value == 1)):
+        lowest, highest = "at least 0" if allow_zero else "above 0", "at most 1" if allow_one else "below 1"
+        raise SettingError(f"{key} is {value}, but must be {lowest} and {highest} (write 15% as 0.15).", key)

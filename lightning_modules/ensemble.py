@@ -26,9 +26,18 @@ class Ensemble(nn.Module):
         super().__init__()
         if not members:
             raise ValueError("an ensemble needs at least one member")
+        if len({member.copies for member in members}) > 1:
+            raise ValueError("models that copy have a larger vocabulary, and cannot join others in an ensemble")
         self._members = list(members)
         self.members = nn.ModuleList(members)  # so that .to() and .eval() reach them
         self.training = any(member.training for member in members)
+
+    @property
+    def copies(self) -> bool:
+        return self._members[0].copies
+
+    def writable(self, vocabulary_size: int | None) -> int | None:
+        return self._members[0].writable(vocabulary_size)
 
     def collate(self, pairs: Sequence[Pair]) -> EnsembleBatch:
         return EnsembleBatch([member.collate(pairs) for member in self._members])

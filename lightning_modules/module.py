@@ -7,14 +7,15 @@ from pytorch_lightning import LightningModule
 from torch import Tensor
 
 from lightning_modules.architectures.config import METHODS, ModelConfig
-from lightning_modules.checks import SettingError, require_at_least, require_choice
+from lightning_modules.checks import SettingError, require_at_least, require_choice, require_share
 from lightning_modules.data.data_module import MicroBatch
 from lightning_modules.freezing import freeze_all_but_adapters_and_norms, still_frozen
 from lightning_modules.optimizers.building import build_optimizer
 from lightning_modules.optimizers.config import OptimizerConfig
 from lightning_modules.prediction import greedy
+from lightning_modules.scheduled_sampling import with_own_tokens
 from lightning_modules.seeding import Stream, torch_seed
-from lightning_modules.vocabulary import Tokens, embedding_rows
+from lightning_modules.vocabulary import Tokens
 
 
 class Seq2SeqModule(LightningModule):
@@ -22,6 +23,9 @@ class Seq2SeqModule(LightningModule):
 
     `method` says which weights train: "full" all of them; "adapters" the layer norms and new sub-layers of width
     `adapter_size`; "gradual_unfreezing" the embeddings and more and more layers, from the top, over `steps`.
+
+    `source_vocabulary_size` is for inputs that have a tokenizer of their own. With `scheduled_sampling`, the share of
+    the decoder's inputs that it drew itself rises evenly from 0 to that number over `steps`.
     """
 
     def __init__(
@@ -34,10 +38,14 @@ class Seq2SeqModule(LightningModule):
         seed: int = 0,
         method: str = "full",
         adapter_size: int | None = None,
+        source_vocabulary_size: int | None = None,
+        scheduled_sampling: float = 0.0,
     ) -> None:
         super().__init__()
-        self.method, self.adapter_size = method, adapter_size
+        self.method, self.adapter_size, self.scheduled_sampling = method, adapter_size, scheduled_sampling
         require_choice(self, "method", METHODS)
+        model.require_method(method)
+        require_share(self, "scheduled_sampling", allow_zero=True, allow_one=True)
         require_at_least(self, 1, "adapter_size")
         if (method == "adapters") != (adapter_size is not None):
             raise SettingError(
@@ -45,7 +53,7 @@ class Seq2SeqModule(LightningModule):
             )
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(torch_seed(seed, Stream.WEIGHTS))
-            self.model = model.build(embedding_rows(vocabulary_size), adapter_size)
+            self.model = model.build(model.rows(vocabulary_size, source_vocabulary_size), adapter_size)
         if method == "adapters":
             freeze_all_but_adapters_and_norms(self.model)
         self._vocabulary_size, self._optimizer_config, self._steps = vocabulary_size, optimizer, steps
@@ -72,7 +80,10 @@ class Seq2SeqModule(LightningModule):
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = group["peak_lr"] * factor
         self._generator().manual_seed(micro_batch.dropout_seed)
-        loss, nll = self.model.loss(micro_batch.batch)
+        batch = micro_batch.batch
+        if share := self.scheduled_sampling * min(1, micro_batch.step / max(self._steps - 1, 1)):
+            batch = with_own_tokens(self.model, batch, share, self._vocabulary_size)
+        loss, nll = self.model.loss(batch)
         # DDP and Lightning average over the parts, but the weights already make their sum the mean.
         parts = self.trainer.world_size * self.trainer.accumulate_grad_batches
         return {"loss": loss * (micro_batch.weight * parts), "nll": nll * micro_batch.weight}

@@ -12,7 +12,7 @@ from pytorch_lightning.utilities import move_data_to_device
 from lightning_modules.architectures.architecture import Architecture
 from lightning_modules.ensemble import Ensemble
 from lightning_modules.objectives.objective import Pair
-from lightning_modules.vocabulary import EOS, Tokens
+from lightning_modules.vocabulary import EOS, UNKNOWN, Tokens
 
 Predictor = Architecture | Ensemble
 MOST_TARGET_TOKENS = 4096  # with T5's vocabulary, their logits take 0.5 GB, and the softmax as much again
@@ -26,6 +26,7 @@ class Likelihood(NamedTuple):
     """The sum over its tokens, in nats."""
     tokens: int
     correct_tokens: int
+    """The unknown token is never correct, since it is not the word."""
 
 
 @torch.inference_mode()
@@ -39,7 +40,7 @@ def greedy(
     if not len(inputs):
         return []
     with without_dropout(model):
-        return _decode_greedily(model, inputs, max_length, vocabulary_size)
+        return _decode_greedily(model, inputs, max_length, model.writable(vocabulary_size))
 
 
 def _decode_greedily(
@@ -97,7 +98,7 @@ def _likelihoods_at_once(model: Predictor, pairs: Sequence[Pair]) -> list[Likeli
     batch = move_data_to_device(model.collate(pairs), next(model.parameters()).device)
     logits_NV = model(batch).float()
     nll_N = F.cross_entropy(logits_NV, batch.labels_N, reduction="none").cpu().double()
-    correct_N = (logits_NV.argmax(-1) == batch.labels_N).cpu()
+    correct_N = ((logits_NV.argmax(-1) == batch.labels_N) & (batch.labels_N != UNKNOWN)).cpu()
     lengths = [len(pair.targets) + 1 for pair in pairs]
     return [
         Likelihood(float(nll.sum()), len(nll), int(correct.sum()))

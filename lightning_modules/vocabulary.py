@@ -1,15 +1,18 @@
 """The special ids of a T5 vocabulary."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Tokens = NDArray[np.int64]
+"""In a pair, -1 - k stands for the k-th unknown word of the input. A model that cannot copy takes it for UNKNOWN."""
 
 PAD = 0  # also the token that decoding starts from
 EOS = 1
-FIRST_PIECE = 3  # 2 is the unknown token
+UNKNOWN = 2
+FIRST_PIECE = 3
 SENTINELS = 100
 
 
@@ -31,6 +34,17 @@ class Vocabulary:
         if (needed := numbers.max(initial=-1) + 1) > self.sentinels:
             raise ValueError(f"an example needs {needed} sentinels, but the vocabulary has {self.sentinels}")
         return self.size - 1 - numbers
+
+
+class Rows(NamedTuple):
+    """How many ids a model reads in a source, and how many it can write."""
+
+    source: int
+    target: int
+
+    @classmethod
+    def of(cls, rows: "int | Rows") -> "Rows":
+        return cls(rows, rows) if isinstance(rows, int) else rows
 
 
 def with_eos(tokens: Tokens) -> Tokens:

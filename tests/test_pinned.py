@@ -58,6 +58,10 @@ ARMS = {
     "unfreezing": {"finetune.method": "gradual_unfreezing", "model.layers": 2},
     "multitask": {"pretrain.mixture": {"tasks": "all", "cap": 100}, "finetune.selection": "held_out"},
     "ensemble": {"ensemble.members": 2},
+    "lstm": {"model.architecture": "lstm", "pretrain": None, "tokenizer.separate": True},
+    "sampling": {"model.architecture": "lstm_attention", "finetune.scheduled_sampling": 1},
+    "pointer": {"model": {"architecture": "pointer_generator", "coverage": 1}, "tokenizer.kind": "words"},
+    "bottleneck": {"model": {"cross_attention": "first", "positions": "learned", "share_embeddings": False}},
 }
 EXPERIMENT = {"title": "Pinned", "scale": "smoke", "seeds": 1, "settings": SETTINGS, "arms": ARMS}
 
@@ -68,10 +72,11 @@ def test_the_same_settings_give_the_same_ids(tmp_path):
         "hub": 1,
         "released": 1,
         "tokenizer": 1,
+        "tokenizers": 1,
         "corpus": 1,
         "examples": 2,
         "train": 1,
-        "predict": 1,
+        "predict": 2,
         "score": 3,
     }
     ids = sorted(benchmark.plan(EXPERIMENT, workspace=tmp_path)["id"])

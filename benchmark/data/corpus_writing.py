@@ -9,10 +9,11 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from benchmark.data.base_tokenizer import Tokenizer
 from benchmark.data.c4_filter import C4Filter, Page, Tally
 from benchmark.data.text_pool import TextPool
 from benchmark.data.token_store import write_tokens
-from benchmark.data.tokenizer import Tokenizer, load_tokenizer
+from benchmark.data.tokenizer import load_tokenizer
 from benchmark.errors import InputError
 
 FEWEST_CORPUS_TOKENS = 16

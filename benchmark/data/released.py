@@ -15,7 +15,7 @@ _CONFIG = "config.json"
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
 # transformers takes the first of these formats that is there. Large models come in several files and an index.
 _WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*")
-_VOCABULARIES = ("spiece.model", "tokenizer.json")
+_VOCABULARIES = ("spiece.model", "tokenizer.json", "vocab.txt")
 _TOKENIZER_FILES = (*_VOCABULARIES, "added_tokens.json", "special_tokens_map.json", "tokenizer_config.json")
 
 

@@ -1,12 +1,15 @@
-"""The tokenizer of a released T5 model, checked and reduced to its pieces."""
+"""The tokenizer of a released T5 or BERT model, checked and reduced to its pieces."""
 
 import json
+import re
 from typing import Any
 
 from benchmark.errors import InputError, is_disk_full
 from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS
 
-_ADVICE = "Name a T5 model on the hub, such as google-t5/t5-small, or a folder that holds one with its tokenizer."
+_ADVICE = "Name a T5 or BERT model on the hub, such as google-t5/t5-small, or a folder that holds its tokenizer."
+_LEFT_OUT: dict[str, Any] = {"added_tokens": [], "post_processor": None, "truncation": None, "padding": None}
+_UNUSED = re.compile(r"\[unused_?\w*\d+\]")
 
 
 def read_released_tokenizer(location: str, revision: str | None) -> tuple[dict[str, Any], bool]:
@@ -22,9 +25,29 @@ def read_released_tokenizer(location: str, revision: str | None) -> tuple[dict[s
         raise InputError(
             f'cannot load the tokenizer of "{location}": {reason}. {_ADVICE} Without a connection, use a folder.'
         ) from None
-    if fault := _fault(released):
+    is_wordpiece = type(getattr(getattr(released, "backend_tokenizer", None), "model", None)).__name__ == "WordPiece"
+    if fault := _wordpiece_fault(released) if is_wordpiece else _fault(released):
         raise InputError(f'the tokenizer of "{location}" {fault}. {_ADVICE}')
-    return _pieces_only(json.loads(released.backend_tokenizer.to_str())), bool(released.clean_up_tokenization_spaces)
+    definition = json.loads(released.backend_tokenizer.to_str())
+    pieces = _wordpieces_in_our_order(definition, released) if is_wordpiece else _pieces_only(definition)
+    model = definition["model"] | {"vocab": pieces}
+    return definition | _LEFT_OUT | {"model": model}, bool(released.clean_up_tokenization_spaces)
+
+
+def _wordpiece_fault(released: Any) -> str | None:
+    if None in (released.pad_token, released.sep_token, released.unk_token):
+        return "lacks one of BERT's tokens for padding, separating and unknown"
+    if len(released) <= len(released.all_special_tokens):
+        return "is missing: there is neither a tokenizer.json nor a vocab.txt"
+    return None
+
+
+def _wordpieces_in_our_order(definition: dict[str, Any], released: Any) -> dict[str, int]:
+    """[SEP] is the end token. The sentinels take the place of unused entries, so the size stays as released."""
+    special, ids = [released.pad_token, released.sep_token, released.unk_token], definition["model"]["vocab"]
+    pieces = sorted(ids, key=ids.get)
+    dropped = {*special, *list(filter(_UNUSED.fullmatch, pieces))[:SENTINELS]}
+    return {piece: token for token, piece in enumerate(special + [each for each in pieces if each not in dropped])}
 
 
 def _fault(released: Any) -> str | None:
@@ -43,12 +66,10 @@ def _fault(released: Any) -> str | None:
     return None
 
 
-def _pieces_only(definition: dict[str, Any]) -> dict[str, Any]:
+def _pieces_only(definition: dict[str, Any]) -> list[Any]:
     """So that no text, not even a literal "</s>", becomes a special id."""
     vocabulary = definition["model"]["vocab"][
         : max(added["id"] for added in definition["added_tokens"]) + 1 - SENTINELS
     ]
     # Text is split at spaces before it is matched, so a name with a space never matches.
-    pieces = [[f" {name}", score] for name, score in vocabulary[:FIRST_PIECE]] + vocabulary[FIRST_PIECE:]
-    left_out: dict[str, Any] = {"added_tokens": [], "post_processor": None, "truncation": None, "padding": None}
-    return definition | left_out | {"model": definition["model"] | {"vocab": pieces}}
+    return [[f" {name}", score] for name, score in vocabulary[:FIRST_PIECE]] + vocabulary[FIRST_PIECE:]

@@ -1,8 +1,12 @@
-"""Tokenizers. Those that we train lose nothing: decoding gives back the very text that was encoded."""
+"""Tokenizers of subwords, and the files of all kinds.
+
+The subwords that we train lose nothing: decoding gives back the very text that was encoded.
+"""
 
 import io
 import json
-from abc import ABC, abstractmethod
+import shutil
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
@@ -11,44 +15,34 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmark.data.base_tokenizer import END_MARKS, Tokenizer
 from benchmark.data.released_tokenizer import read_released_tokenizer
+from benchmark.data.word_tokenizer import WordTokenizer, commonest_words
 from benchmark.errors import InputError
 from lightning_modules.checks import suggestion
-from lightning_modules.vocabulary import EOS, FIRST_PIECE, PAD, SENTINELS, Vocabulary
+from lightning_modules.vocabulary import EOS, FIRST_PIECE, PAD, SENTINELS, UNKNOWN
 
-KINDS = ("unigram", "bpe", "bytes")
+KINDS = ("unigram", "bpe", "words", "bytes")
 _BYTE_PIECES = FIRST_PIECE + 256
 MIN_VOCAB_SIZE = 300  # the special ids, the bytes, and some room for pieces
 
-_UNKNOWN = 2
 _SPACE_MARK = "\u2581"  # sentencepiece's own sign for a space
 _SENTENCE = 1000  # characters; the trainer skips or overflows on very long sentences
 _KIND_FILE, _MODEL_FILE, _RELEASED_FILE = "kind.json", "spiece.model", "tokenizer.json"
-_END_MARKS = (".", "!", "?")
+_WORDS_FILE, _OF_SOURCE = "words.json", "source."
+_NO_TEXT = "there is no text to train the tokenizer on. Check the corpus, or set tokenizer.kind: bytes."
 # What transformers closes up, in this order, for a tokenizer with `clean_up_tokenization_spaces`.
 _LOOSE_SPACES = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
 
 
-class Tokenizer(ABC):
-    def __init__(self, pieces: Sequence[str], sentinels: int) -> None:
-        ends = tuple(token for token, piece in enumerate(pieces) if piece.endswith(_END_MARKS))
-        self.vocabulary = Vocabulary(len(pieces) + sentinels, sentinels=sentinels, sentence_ends=ends)
-
-    @abstractmethod
-    def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        """The ids of each text, with no end token. Several threads may call it at once."""
-
-    def encode_arrays(self, texts: Sequence[str]) -> list[NDArray[np.int32]]:
-        return [np.array(ids, np.int32) for ids in self.encode(texts)]
-
-    def decode(self, ids: Iterable[int]) -> str:
-        """Padding, the end token and ids outside the vocabulary give no text."""
+class SubwordTokenizer(Tokenizer):
+    def decode(self, ids: Iterable[int], input: str = "") -> str:
         size, sentinels = self.vocabulary.size, self.vocabulary.sentinels
         kept = [int(token) for token in ids if 0 <= token < size and token not in (PAD, EOS)]
         parts: list[str] = []
         for are_sentinels, run in groupby(kept, key=lambda token: token >= size - sentinels):
             if are_sentinels:
-                parts.extend(f"<extra_id_{size - 1 - token}>" for token in run)
+                parts.extend(self.pieces(run))
             else:
                 parts.append(self._decode_pieces(list(run), starts_text=not parts))
         return "".join(parts)
@@ -57,24 +51,24 @@ class Tokenizer(ABC):
     def _decode_pieces(self, ids: list[int], starts_text: bool) -> str: ...
 
 
-class ByteTokenizer(Tokenizer):
+class ByteTokenizer(SubwordTokenizer):
     """One id for each byte of UTF-8, as in ByT5."""
 
     def __init__(self, sentinels: int = SENTINELS) -> None:
         super().__init__([""] * FIRST_PIECE + list(map(chr, range(256))), sentinels)
 
-    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+    def _encode(self, texts: list[str]) -> list[list[int]]:
         return [ids.tolist() for ids in self.encode_arrays(texts)]
 
     def encode_arrays(self, texts: Sequence[str]) -> list[NDArray[np.int32]]:
-        return [np.frombuffer(text.encode(), np.uint8).astype(np.int32) + FIRST_PIECE for text in texts]
+        return [np.frombuffer(self._folded(text).encode(), np.uint8).astype(np.int32) + FIRST_PIECE for text in texts]
 
     def _decode_pieces(self, ids: list[int], starts_text: bool) -> str:
         # 0xFF is never valid UTF-8, so the unknown token shows as a replacement character.
-        return bytes(0xFF if token == _UNKNOWN else token - FIRST_PIECE for token in ids).decode(errors="replace")
+        return bytes(0xFF if token == UNKNOWN else token - FIRST_PIECE for token in ids).decode(errors="replace")
 
 
-class PieceTokenizer(Tokenizer):
+class PieceTokenizer(SubwordTokenizer):
     """A sentencepiece model that spells the characters it lacks in bytes."""
 
     def __init__(self, model: bytes, sentinels: int = SENTINELS) -> None:
@@ -86,12 +80,12 @@ class PieceTokenizer(Tokenizer):
         self._nul = self._processor.piece_to_id("<0x00>")
         self._space_mark = [self._processor.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
         pieces = self._processor.id_to_piece(list(range(self._processor.get_piece_size())))
-        spelled_marks = {f"<0x{ord(mark):02X}>": mark for mark in _END_MARKS}
+        spelled_marks = {f"<0x{ord(mark):02X}>": mark for mark in END_MARKS}
         super().__init__([spelled_marks.get(piece, piece) for piece in pieces], sentinels)
 
-    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+    def _encode(self, texts: list[str]) -> list[list[int]]:
         # Left to itself, the library would start a thread for each core of the machine at every call.
-        batch = self._processor.encode(list(texts), num_threads=1)
+        batch = self._processor.encode(texts, num_threads=1)
         return [self._spell_marks(text) if _SPACE_MARK in text else ids for text, ids in zip(texts, batch, strict=True)]
 
     def _spell_marks(self, text: str) -> list[int]:
@@ -107,7 +101,7 @@ class PieceTokenizer(Tokenizer):
         return self._processor.decode(ids) if starts_text else self._processor.decode([self._nul, *ids])[1:]
 
 
-class ReleasedTokenizer(Tokenizer):
+class ReleasedTokenizer(SubwordTokenizer):
     """A released model's own. It normalises text and loses line breaks, and decoding leaves out unknown characters."""
 
     def __init__(self, definition: str, closes_up_spaces: bool, sentinels: int = SENTINELS) -> None:
@@ -118,27 +112,41 @@ class ReleasedTokenizer(Tokenizer):
         ids = self._backend.get_vocab()
         super().__init__(sorted(ids, key=ids.__getitem__), sentinels)
 
-    def encode(self, texts: Sequence[str]) -> list[list[int]]:
-        return [encoding.ids for encoding in self._backend.encode_batch_fast(list(texts))]
+    def _encode(self, texts: list[str]) -> list[list[int]]:
+        return [encoding.ids for encoding in self._backend.encode_batch_fast(texts)]
 
     def _decode_pieces(self, ids: list[int], starts_text: bool) -> str:
         # The library removes the space before the first piece, so in mid-text another piece goes first.
         lead = [] if starts_text else [FIRST_PIECE]
-        text = self._backend.decode(lead + [token for token in ids if token != _UNKNOWN])
+        text = self._backend.decode(lead + [token for token in ids if token != UNKNOWN])
         text = text.removeprefix(self._backend.decode(lead))
         for loose in self._loose_spaces:
             text = text.replace(loose, loose.strip())
         return text
 
 
-def train_tokenizer(texts: Iterable[str], kind: str, vocab_size: int, folder: Path) -> None:
+def train_tokenizer(texts: Iterable[str], kind: str, vocab_size: int, folder: Path, lowercase: bool = False) -> None:
     """`vocab_size` counts pieces, without the sentinels. Too little text gives fewer."""
     if kind not in KINDS:
         raise InputError(f'unknown tokenizer.kind "{kind}". {suggestion(kind, KINDS)}')
     folder.mkdir(parents=True, exist_ok=True)
-    if kind != "bytes":
+    texts = map(str.lower, texts) if lowercase else texts
+    if kind == "words":
+        if not (words := commonest_words(texts, vocab_size)):
+            raise InputError(_NO_TEXT)
+        _write_json(folder / _WORDS_FILE, {"words": words})
+    elif kind != "bytes":
         (folder / _MODEL_FILE).write_bytes(_train_pieces(list(_sentences(texts)), kind, vocab_size))
-    _write_json(folder / _KIND_FILE, {"kind": kind})
+    _write_json(folder / _KIND_FILE, {"kind": kind, "lowercase": lowercase})
+
+
+def join_tokenizers(source: Path, target: Path, source_size: int | None, folder: Path) -> None:
+    """One for inputs and one for targets. A model keeps `source_size` rows for the first, or else one for each id."""
+    for side, prefix in ((source, _OF_SOURCE), (target, "")):
+        for name in (_KIND_FILE, _MODEL_FILE, _RELEASED_FILE, _WORDS_FILE):
+            if (side / name).exists():
+                shutil.copyfile(side / name, folder / f"{prefix}{name}")
+    _write_json(folder / _KIND_FILE, _read_json(target / _KIND_FILE) | {"source_size": source_size})
 
 
 def copy_released_tokenizer(location: str | Path, revision: str | None, folder: Path) -> None:
@@ -151,13 +159,31 @@ def copy_released_tokenizer(location: str | Path, revision: str | None, folder: 
 
 def load_tokenizer(folder: Path, sentinels: int = SENTINELS) -> Tokenizer:
     """The sentinels follow the pieces, so their number changes no piece's id."""
-    saved = json.loads((folder / _KIND_FILE).read_text(encoding="utf-8"))
+    tokenizer, saved = _load_one(folder, "", sentinels), _read_json(folder / _KIND_FILE)
+    if "source_size" in saved:
+        tokenizer.source = _load_one(folder, _OF_SOURCE, SENTINELS)
+        tokenizer.source_size = saved["source_size"] or tokenizer.source.vocabulary.size
+    return tokenizer
+
+
+def _load_one(folder: Path, prefix: str, sentinels: int) -> Tokenizer:
+    saved = _read_json(folder / f"{prefix}{_KIND_FILE}")
+    tokenizer: Tokenizer
     if saved["kind"] == "bytes":
-        return ByteTokenizer(sentinels)
-    if saved["kind"] == "released":
-        definition = (folder / _RELEASED_FILE).read_text(encoding="utf-8")
-        return ReleasedTokenizer(definition, saved["closes_up_spaces"], sentinels)
-    return PieceTokenizer((folder / _MODEL_FILE).read_bytes(), sentinels)
+        tokenizer = ByteTokenizer(sentinels)
+    elif saved["kind"] == "words":
+        tokenizer = WordTokenizer(_read_json(folder / f"{prefix}{_WORDS_FILE}")["words"], sentinels)
+    elif saved["kind"] == "released":
+        definition = (folder / f"{prefix}{_RELEASED_FILE}").read_text(encoding="utf-8")
+        tokenizer = ReleasedTokenizer(definition, saved["closes_up_spaces"], sentinels)
+    else:
+        tokenizer = PieceTokenizer((folder / f"{prefix}{_MODEL_FILE}").read_bytes(), sentinels)
+    tokenizer.lowercases = saved.get("lowercase", False)
+    return tokenizer
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    return json.loads(path.read_bytes())
 
 
 def _write_json(path: Path, content: dict[str, Any]) -> None:
@@ -183,7 +209,7 @@ def _train_pieces(sentences: list[str], kind: str, vocab_size: int) -> bytes:
     if vocab_size < MIN_VOCAB_SIZE:
         raise InputError(f"tokenizer.vocab_size is {vocab_size}, but must be at least {MIN_VOCAB_SIZE}.")
     if not sentences:
-        raise InputError("there is no text to train the tokenizer on. Check the corpus, or set tokenizer.kind: bytes.")
+        raise InputError(_NO_TEXT)
     model = io.BytesIO()  # given a path instead, the trainer would write that path into the model
     try:
         SentencePieceTrainer.train(
@@ -198,7 +224,7 @@ def _train_pieces(sentences: list[str], kind: str, vocab_size: int) -> bytes:
             byte_fallback=True,
             pad_id=PAD,
             eos_id=EOS,
-            unk_id=_UNKNOWN,
+            unk_id=UNKNOWN,
             bos_id=-1,
             num_threads=1,
             minloglevel=2,

@@ -11,6 +11,7 @@ from benchmark.experiment.settings import AS_BASELINE
 from benchmark.experiment.step import Step
 from benchmark.experiment.unheeded import some_of
 from benchmark.metrics import PER_TOKEN
+from benchmark.metrics.reporting import ALWAYS
 from lightning_modules.objectives.spans import SpanCorruption, span_counts
 
 _MOST_TWINS = 5
@@ -19,7 +20,16 @@ _SPAN_TOLERANCE = 0.25
 
 def doubts(runs: Sequence[Run]) -> list[str]:
     of_one_seed = [run for run in runs if run.seed == runs[0].seed]
-    checks = (_twins, _leaks, _unlike_tokens, _unlike_examples, _cramped_spans, _unmatched_flops, _joint_selection)
+    checks = (
+        _twins,
+        _leaks,
+        _unlike_tokens,
+        _unlike_likelihoods,
+        _unlike_examples,
+        _cramped_spans,
+        _unmatched_flops,
+        _joint_selection,
+    )
     return list(dict.fromkeys(doubt for check in checks for doubt in check(of_one_seed)))
 
 
@@ -59,6 +69,21 @@ def _unlike_tokens(runs: list[Run]) -> Iterator[str]:
                 yield task.node.message(
                     f"{task.metrics[0]} counts by token, and the arms have different tokenizers. "
                     "Put bits_per_byte first in metrics."
+                )
+
+
+def _unlike_likelihoods(runs: list[Run]) -> Iterator[str]:
+    """An unknown token is easier to predict than the word, and lower case than the true case."""
+    kinds: dict[str, object] = {}
+    for run in runs:
+        tokenizer, copies = run.arm.settings.tokenizer, run.arm.settings.model.family.copies
+        for task in run.scores:
+            has_words = tokenizer.kind == "words" and not tokenizer.pretrained
+            own = (tokenizer.lowercase, has_words and (run.predictions(task).inputs["tokenizer"].id, copies))
+            if task.metrics[0] in ALWAYS and kinds.setdefault(task.name, own) != own:
+                yield task.node.message(
+                    f"{task.metrics[0]} favours the arms that need not predict case or unknown words. "
+                    "Put a metric of the text first in metrics, such as chrf."
                 )
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.vocabulary import Rows
 
 # The weights, their gradients, and two moments of the optimizer, in fp32.
 TRAINING_BYTES_PER_PARAMETER = 16
@@ -18,7 +19,7 @@ class Footprint:
 
     @classmethod
     def of(
-        cls, model: ModelConfig, embedding_rows: int, length: int, batch_size: int, adapter_size: int | None = None
+        cls, model: ModelConfig, rows: int | Rows, length: int, batch_size: int, adapter_size: int | None = None
     ) -> "Footprint":
         """`length` is that of the inputs and targets together."""
         depth = max(model.encoder_depth, model.decoder_depth)
@@ -27,8 +28,13 @@ class Footprint:
         layer = 10 * model.d_model + 4 * model.attention_width + feed_forward + model.heads * length
         if adapter_size:
             layer += 3 * model.d_model + 2 * adapter_size
-        numbers_per_token = depth * layer + embedding_rows // 2
-        return cls(model.parameter_count(embedding_rows, adapter_size), 4 * length * numbers_per_token, batch_size)
+        numbers_per_token = depth * layer + Rows.of(rows).target // 2
+        if model.family.is_recurrent:
+            # Additive attention keeps a vector for each pair of a source and a target token.
+            in_attention = model.family.attends * (model.d_model if model.attention == "additive" else 1) * length // 2
+            in_output = Rows.of(rows).target * (2 if model.family.copies else 1) // 2
+            numbers_per_token = depth * 24 * model.d_model + in_attention + in_output
+        return cls(model.parameter_count(rows, adapter_size), 4 * length * numbers_per_token, batch_size)
 
     @property
     def model_bytes(self) -> int:

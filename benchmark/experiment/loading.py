@@ -20,6 +20,7 @@ from benchmark.experiment.schema import KEYS, TOP_KEYS, Layer, read_layer
 from benchmark.experiment.settings import AS_BASELINE
 from benchmark.experiment.tasks import Task, read_tasks
 from benchmark.experiment.tuning import Tuning, read_tuning
+from benchmark.experiment.writability import check_writable
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -96,6 +97,7 @@ def load_experiment(source: Source, options: Options) -> Experiment:
     tuning = read_tuning(given["tune"], seeds) if "tune" in given else None
     for arm in arms.values():
         _ = arm.settings, [arm.settings_for(task) for task in arm.tasks]
+        check_writable(arm)
         if tuning:
             tuning.check(arm)
 

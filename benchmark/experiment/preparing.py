@@ -24,6 +24,7 @@ from benchmark.experiment.step import Recipe, Step, changed_fields
 from benchmark.experiment.tasks import Task
 
 _HUB_CORPUS = re.compile(r"hf:(?P<name>\w[\w.-]*/[\w.-]+)(?::(?P<config>[^:\s]+))?", re.ASCII | re.IGNORECASE)
+_NOT_LEARNT = ("train_on", "separate", "source")
 
 
 class Described(NamedTuple):
@@ -57,6 +58,7 @@ class Preparation:
         self._tokenizer_step = cache(self._make_tokenizer)
         self._corpus_step = cache(self._make_corpus)
         self._copied_tokenizer = cache(self._copy_tokenizer)
+        self._both_tokenizers = cache(_join_tokenizers)
         self._weights_step = cache(self._fetch_weights)
         self.examples = cache(self._make_examples)
         # One tokenizer for all arms, so that an arm which changes the corpus changes nothing else.
@@ -68,13 +70,22 @@ class Preparation:
         settings = arm.settings.tokenizer
         if model := arm.released:
             return self._copied_tokenizer(model.location, model.revision, model.files)
+        if not settings.separate:
+            return self._one_tokenizer(arm, settings, None)
+        of_source = settings.of_source()
+        size = None if of_source.pretrained or of_source.kind == "bytes" else of_source.vocab_size
+        source, target = self._one_tokenizer(arm, of_source, "input"), self._one_tokenizer(arm, settings, "target")
+        return self._both_tokenizers(source, target, size)
+
+    def _one_tokenizer(self, arm: Arm, settings: TokenizerSettings, side: str | None) -> Step:
         if settings.pretrained:
-            node, name = arm.stacked["tokenizer.pretrained"].node, settings.pretrained.strip()
-            with blamed_on(node.message("tokenizer.pretrained")):
+            key = "tokenizer.source.pretrained" if side == "input" else "tokenizer.pretrained"
+            node, name = arm.stacked[key].node, settings.pretrained.strip()
+            with blamed_on(node.message(key)):
                 files = find_tokenizer_files(name, node.folder)
             return self._copied_tokenizer(str(files[0].parent) if files else name, None, files or ())
         on_corpus = settings.train_on == "corpus" and (self._has_corpus or "tokenizer.train_on" in arm.stacked)
-        return self._tokenizer_step(settings, None if on_corpus else tuple(arm.tasks))
+        return self._tokenizer_step(settings, None if on_corpus and not side else tuple(arm.tasks), side)
 
     def corpus(self, arm: Arm) -> Step:
         return self._corpus_step(_corpus_of(arm), self.tokenizer(arm))
@@ -102,16 +113,18 @@ class Preparation:
             return {"contents": {path.name: self._file_hash(path) for path in files}, "revision": None}
         return {"name": location, "revision": revision}
 
-    def _make_tokenizer(self, settings: TokenizerSettings, tasks: tuple[Task, ...] | None) -> Step:
+    def _make_tokenizer(self, settings: TokenizerSettings, tasks: tuple[Task, ...] | None, side: str | None) -> Step:
+        chosen = {key: value for key, value in changed_fields(settings).items() if key not in _NOT_LEARNT}
         if settings.kind == "bytes":
-            return Step(Recipe("tokenizer", "make the tokenizer", {"tokenizer": {"kind": "bytes"}, "sources": []}))
+            chosen = {key: value for key, value in chosen.items() if key in ("kind", "lowercase")}
+            return Step(Recipe("tokenizer", "make the tokenizer", {"tokenizer": chosen, "sources": []}))
         if tasks is None:
             sources = [self._corpus_data(_corpus_of(self._tokenizer_arm))]
         else:
             sources = [self._split_data(leaf, "train", "") for task in tasks for leaf in task.leaves]
-        chosen = {key: value for key, value in changed_fields(settings).items() if key != "train_on"}
-        spec = {"tokenizer": chosen, "sources": [source.spec for source in sources]}
-        recipe = Recipe("tokenizer", "train the tokenizer", spec, {"sources": [source.context for source in sources]})
+        spec = {"tokenizer": chosen, "sources": [source.spec for source in sources]} | ({"side": side} if side else {})
+        label = f"train the {side}s' tokenizer" if side else "train the tokenizer"
+        recipe = Recipe("tokenizer", label, spec, {"sources": [source.context for source in sources]})
         return Step(recipe, None, **{name: step for source in sources for name, step in source.inputs.items()})
 
     def _make_corpus(self, corpus: NamedCorpus, tokenizer: Step) -> Step:
@@ -198,6 +211,11 @@ class Preparation:
                 self._hub_steps[name] = Step(Recipe("hub", f"find {source.name} on the hub", spec, context))
             steps[name] = self._hub_steps[name]
         return steps
+
+
+def _join_tokenizers(source: Step, target: Step, source_size: int | None) -> Step:
+    recipe = Recipe("tokenizers", "join the two tokenizers", {"source_size": source_size})
+    return Step(recipe, None, source=source, target=target)
 
 
 def hub_input(source: HubSplit) -> str:

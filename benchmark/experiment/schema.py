@@ -27,6 +27,7 @@ _KEEP_CASE = (
     "pretrain.corpus.text",
     "pretrain.corpus.bad_words",
     "tokenizer.pretrained",
+    "tokenizer.source.pretrained",
     "model.pretrained",
 )
 

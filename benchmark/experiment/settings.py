@@ -4,15 +4,16 @@ A step's id leaves out what stands at its default, so a released default must ne
 """
 
 import codecs
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from benchmark.data.tokenizer import KINDS, MIN_VOCAB_SIZE
 from lightning_modules.architectures.config import METHODS, ModelConfig
-from lightning_modules.checks import SettingError, require_at_least, require_choice, require_positive
+from lightning_modules.checks import SettingError, require_at_least, require_choice, require_positive, require_share
 from lightning_modules.data.rates import RULES
 from lightning_modules.objectives import OBJECTIVES, Objective
 from lightning_modules.optimizers.config import OptimizerConfig
+from lightning_modules.vocabulary import FIRST_PIECE
 
 MAX_LENGTH = 65_536
 MAX_BATCH_SIZE = 2**20
@@ -23,9 +24,19 @@ OF_MIXED_TASKS = ("finetune.input_length", "finetune.target_length", "finetune.t
 
 
 @dataclass(frozen=True)
+class SourceTokenizer:
+    """Where the inputs' own tokenizer differs from the targets'."""
+
+    kind: str | None = None
+    vocab_size: int | None = None
+    """Also the rows that the model keeps for it, however many the text fills."""
+    pretrained: str | None = None
+
+
+@dataclass(frozen=True)
 class TokenizerSettings:
     kind: str = "unigram"
-    """One of unigram, bpe, bytes."""
+    """One of unigram, bpe, words, bytes."""
     vocab_size: int = 32_000
     """The most pieces to learn. 100 sentinels come on top."""
     train_on: str = "corpus"
@@ -33,14 +44,28 @@ class TokenizerSettings:
     characters: int = 20_000_000
     """How much text it learns from."""
     pretrained: str | None = None
-    """A released T5 tokenizer, by hub name or folder, in place of training one."""
+    """A released T5 or BERT tokenizer, by hub name or folder, in place of training one."""
+    lowercase: bool = False
+    """A tokenizer that we train reads all text in lower case."""
+    separate: bool = False
+    """The inputs have a tokenizer of their own. Each side's is trained on that side of the tasks."""
+    source: SourceTokenizer = field(default_factory=SourceTokenizer)
 
     def __post_init__(self) -> None:
         require_choice(self, "kind", KINDS)
         require_choice(self, "train_on", ("corpus", "tasks"))
         require_at_least(self, 1, "characters")
         if self.kind != "bytes":
-            require_at_least(self, MIN_VOCAB_SIZE, "vocab_size")
+            require_at_least(self, FIRST_PIECE + 1 if self.kind == "words" else MIN_VOCAB_SIZE, "vocab_size")
+        if self.separate:
+            try:
+                self.of_source()
+            except SettingError as error:
+                raise SettingError(f"source: {error}", *(f"source.{key}" for key in error.keys)) from None
+
+    def of_source(self) -> "TokenizerSettings":
+        own = {key: value for key, value in vars(self.source).items() if value is not None}
+        return replace(self, separate=False, source=SourceTokenizer(), **{"pretrained": None} | own)
 
 
 @dataclass(frozen=True)
@@ -220,8 +245,11 @@ class Finetuning:
     selection: Selection = field(default_factory=Selection)
     patience: int | None = 5
     """Training stops after this many checks in a row that found no better checkpoint."""
+    scheduled_sampling: float = 0.0
+    """The share of the decoder's inputs that are its own draws. It rises to this from 0."""
 
     def __post_init__(self) -> None:
+        require_share(self, "scheduled_sampling", allow_zero=True, allow_one=True)
         require_choice(self, "method", METHODS)
         require_at_least(self, 1, "batch_size", "micro_batch", "train_limit", "adapter_size", "patience")
         _require_at_most(self, MAX_BATCH_SIZE, "batch_size")
@@ -295,6 +323,14 @@ class Settings:
         if self.ensemble.members > 1 and not (self.finetune or (self.pretrain and self.ensemble.from_ == "pretrain")):
             message = f"an ensemble from {self.ensemble.from_} has no training in which its members could differ."
             raise SettingError(f"{message} Keep that stage.", "ensemble.members", "ensemble.from", "finetune")
+        if self.finetune:
+            self.model.require_method(self.finetune.method)
+        if self.tokenizer.separate and self.model.family.copies:
+            message = "pointer_generator copies ids from the input, so both sides need one tokenizer."
+            raise SettingError(f"{message} Set tokenizer.separate: false.", "tokenizer.separate", "model.architecture")
+        if self.tokenizer.separate and self.pretrain and self.pretrain.mixture.corpus:
+            message = "an objective makes inputs and targets from the same tokens, so a corpus needs one tokenizer."
+            raise SettingError(f"{message} Set pretrain: null, or tokenizer.separate: false.", "tokenizer.separate")
 
 
 def require_encoding(encoding: str) -> None:

@@ -8,10 +8,10 @@ from typing import Any
 
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.footprint import Footprint
-from benchmark.experiment.settings import Settings
+from benchmark.experiment.settings import Settings, TokenizerSettings
 from benchmark.experiment.step import Needs, changed_fields
 from lightning_modules.architectures.config import ModelConfig
-from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, embedding_rows
+from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, Rows
 
 _footprint = lru_cache(Footprint.of)
 
@@ -32,12 +32,22 @@ def sentinels(arm: Arm) -> int:
 
 
 @lru_cache
-def planned_rows(arm: Arm) -> int:
-    """The embedding's rows, unless the text is too little to fill the vocabulary."""
+def planned_rows(arm: Arm) -> Rows:
+    """The embedding's rows, unless the text is too little to fill the vocabulary.
+
+    Nothing is downloaded, so a released tokenizer counts as having `vocab_size` pieces.
+    """
     if arm.released:
-        return arm.released.rows
-    tokenizer = arm.settings.tokenizer
-    return embedding_rows(sentinels(arm) + (FIRST_PIECE + 256 if tokenizer.kind == "bytes" else tokenizer.vocab_size))
+        return Rows.of(arm.released.rows)
+    tokenizer, source_size = arm.settings.tokenizer, None
+    if tokenizer.separate:
+        source = tokenizer.of_source()
+        source_size = _pieces(source) + SENTINELS * bool(source.pretrained or source.kind == "bytes")
+    return arm.settings.model.rows(sentinels(arm) + _pieces(tokenizer), source_size)
+
+
+def _pieces(tokenizer: TokenizerSettings) -> int:
+    return FIRST_PIECE + 256 if tokenizer.kind == "bytes" and not tokenizer.pretrained else tokenizer.vocab_size
 
 
 def adapter_size(settings: Settings) -> int | None:
@@ -61,5 +71,6 @@ def needs(arm: Arm, length: int, batch_size: int, adapters: int | None) -> Needs
 @lru_cache
 def _model(model: ModelConfig) -> dict[str, Any]:
     """However the depths were written, the same model has the same id."""
-    chosen = {key: value for key, value in changed_fields(model).items() if key not in ("layers", "pretrained")}
+    ignored = ("layers", "pretrained", *model.ignored, *["max_positions"] * (model.positions != "learned"))
+    chosen = {key: value for key, value in changed_fields(model).items() if key not in ignored}
     return chosen | {"encoder_layers": model.encoder_depth or None, "decoder_layers": model.decoder_depth}

@@ -56,6 +56,8 @@ class Stages:
             lengths.append(2 * stage.input_length)
         if isinstance(stage, Finetuning) and stage.method != "full":
             spec["method"] = stage.method
+        if isinstance(stage, Finetuning) and stage.scheduled_sampling:
+            spec["sampling"] = stage.scheduled_sampling
         if len(lengths) > 1:
             spec["mixing"] = _mixing(stage.mixture)
 

@@ -15,10 +15,11 @@ VERSIONS = {
     "hub": 1,
     "released": 1,
     "tokenizer": 1,
+    "tokenizers": 1,
     "corpus": 1,
     "examples": 2,
     "train": 1,
-    "predict": 1,
+    "predict": 2,
     "score": 3,
 }
 MEMBER_STRIDE = 2**31

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.schema import STAGES, Layer, Times
-from benchmark.experiment.settings import OF_MIXED_TASKS, Settings
+from benchmark.experiment.settings import OF_MIXED_TASKS, Settings, TokenizerSettings
 
 _MOST_NAMES = 5
 # By the tokenizer, and by prediction.
@@ -90,14 +90,33 @@ def _why_unused(key: str, settings: Settings) -> str | None:
         return "evaluate.beams is 1"
     if key == "ensemble.from" and settings.ensemble.members == 1:
         return "ensemble.members is 1"
-    if section == "tokenizer" and key != "tokenizer.pretrained" and settings.tokenizer.pretrained:
-        return "tokenizer.pretrained is not trained"
-    if (
-        section == "tokenizer"
-        and key not in ("tokenizer.kind", "tokenizer.pretrained")
-        and settings.tokenizer.kind == "bytes"
-    ):
-        return "the bytes tokenizer is not trained"
-    if key == "model.encoder_layers" and not settings.model.encoder_depth:
-        return f"{settings.model.architecture} has no encoder"
+    if section == "tokenizer":
+        return _why_unused_by_tokenizer(key.removeprefix("tokenizer."), settings.tokenizer)
+    model = settings.model
+    if section == "model" and key.removeprefix("model.") in model.ignored:
+        return f"{model.architecture} has no {'encoder' if key == 'model.encoder_layers' else 'such part'}"
+    if key == "model.max_positions" and model.positions != "learned":
+        return "model.positions is not learned"
     return None
+
+
+def _why_unused_by_tokenizer(key: str, tokenizer: TokenizerSettings) -> str | None:
+    if key.startswith("source."):
+        if not tokenizer.separate:
+            return "tokenizer.separate is false"
+        return _why_untrained(key.removeprefix("source."), tokenizer.of_source())
+    if key == "train_on" and tokenizer.separate and tokenizer.train_on == "corpus":
+        return "separate tokenizers learn from the tasks"
+    if tokenizer.separate and not _why_untrained(key, tokenizer.of_source()):
+        return None
+    return _why_untrained(key, tokenizer)
+
+
+def _why_untrained(key: str, tokenizer: TokenizerSettings) -> str | None:
+    if key in ("pretrained", "separate"):
+        return None
+    if tokenizer.pretrained:
+        return "tokenizer.pretrained is not trained"
+    return (
+        "the bytes tokenizer is not trained" if tokenizer.kind == "bytes" and key not in ("kind", "lowercase") else None
+    )

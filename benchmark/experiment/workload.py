@@ -15,7 +15,7 @@ from benchmark.experiment.settings import ObjectiveSettings
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.data.rates import mixing_rates
 from lightning_modules.objectives import Objective
-from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, Vocabulary
+from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, Rows, Vocabulary
 
 Spec = Mapping[str, Any]
 Lengths = Sequence[tuple[float, float]]
@@ -26,7 +26,7 @@ MATCHED = "matched."
 
 _SIMULATED_TOKENS = 2**17
 _COSTED_EXAMPLES = 1024
-_OF_COST = ("model", "sentinels", "adapter_size", "budget", "batch_size", "corpus", "tasks", "mixing")
+_OF_COST = ("model", "sentinels", "adapter_size", "budget", "batch_size", "corpus", "tasks", "mixing", "sampling")
 
 
 class Load(NamedTuple):
@@ -90,7 +90,7 @@ def matched_spec(spec: Spec) -> Spec | None:
     return flops if isinstance(flops, dict) else None
 
 
-def corpus_load(spec: Spec, embedding_rows: int, tokens: int) -> Load:
+def corpus_load(spec: Spec, embedding_rows: Rows, tokens: int) -> Load:
     """A window of a corpus of that many tokens counts as a full input, whatever the objective."""
     length, objective = spec["corpus"]["input_length"], ObjectiveSettings(**spec["corpus"]["objective"]).build()
     window = min(objective.raw_length(length), tokens)
@@ -114,7 +114,7 @@ def repeated_tokens(spec: Spec, steps: int, available: int | None) -> int:
     raise InputError(f"pretrain.repeats is {repeats:g}, {fault}.")
 
 
-def task_load(spec: Spec, task: Spec, embedding_rows: int, inputs: NDArray[Any], targets: NDArray[Any]) -> Load:
+def task_load(spec: Spec, task: Spec, embedding_rows: Rows, inputs: NDArray[Any], targets: NDArray[Any]) -> Load:
     """From the lengths of all its examples, with their end tokens."""
     inputs, targets = inputs.clip(max=task["input_length"]), targets.clip(max=task["target_length"])
     fullness = max(inputs.mean() / task["input_length"], targets.mean() / task["target_length"])
@@ -124,9 +124,10 @@ def task_load(spec: Spec, task: Spec, embedding_rows: int, inputs: NDArray[Any],
     return Load(len(inputs), float(inputs.mean()), flops, rows, task.get("share", 1.0))
 
 
-def _mean_flops(spec: Spec, embedding_rows: int, lengths: Lengths) -> float:
+def _mean_flops(spec: Spec, embedding_rows: Rows, lengths: Lengths) -> float:
     model, adapter_size = ModelConfig(**spec["model"]), spec.get("adapter_size")
-    return fmean(model.training_flops(embedding_rows, *pair, adapter_size) for pair in lengths)
+    passes = 4 / 3 if "sampling" in spec else 1  # scheduled sampling goes forward twice, and back costs as much again
+    return passes * fmean(model.training_flops(embedding_rows, *pair, adapter_size) for pair in lengths)
 
 
 @lru_cache(maxsize=1024)

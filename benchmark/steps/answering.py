@@ -1,13 +1,14 @@
 """A model's answer to each example, and its likelihood of the reference, over all ranks."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from benchmark.data.tokenizer import Tokenizer
+from benchmark.data.base_tokenizer import Tokenizer
 from benchmark.experiment.settings import Evaluation
 from benchmark.steps import ranks
 from benchmark.steps.devices import is_out_of_memory
@@ -15,8 +16,15 @@ from benchmark.steps.examples import ScoredExamples
 from benchmark.steps.job import StepError
 from lightning_modules.beam_search import beam_search
 from lightning_modules.data.sources import Examples
-from lightning_modules.prediction import Predictor, greedy, likelihoods, rank_labels
-from lightning_modules.vocabulary import Tokens
+from lightning_modules.prediction import Predictor, likelihoods, rank_labels
+from lightning_modules.vocabulary import EOS, UNKNOWN, Tokens
+
+
+class Output(NamedTuple):
+    tokens: list[int]
+    has_ended: bool
+    """With the end token, which `tokens` leaves out."""
+    label: str | None = None
 
 
 @dataclass(frozen=True)
@@ -42,9 +50,9 @@ class Answering:
             for batch in batches[ranks.RANK :: ranks.WORLD_SIZE]:
                 pairs = [examples[index] for index in batch]
                 with torch.autocast(device.type, torch.bfloat16, enabled=self.precision == "bf16"):
-                    answers, found = self._answers(model, [pair.inputs for pair in pairs]), likelihoods(model, pairs)
-                for index, answer, likelihood in zip(batch, answers, found, strict=True):
-                    mine[index] = {"prediction": answer, **likelihood._asdict()}
+                    outputs, found = self.outputs(model, [pair.inputs for pair in pairs]), likelihoods(model, pairs)
+                for index, pair, output, likelihood in zip(batch, pairs, outputs, found, strict=True):
+                    mine[index] = self._answer(output, pair.targets, scored.texts[index]) | likelihood._asdict()
                 if tell_done and ranks.RANK == 0:
                     tell_done(min(len(mine) * ranks.WORLD_SIZE, len(examples)))
         except (RuntimeError, MemoryError) as error:
@@ -59,15 +67,27 @@ class Answering:
             for index, text in enumerate(scored.texts)
         ]
 
-    def _answers(self, model: Predictor, inputs: list[Tokens]) -> list[str]:
+    def outputs(self, model: Predictor, inputs: list[Tokens]) -> list[Output]:
         settings, ids = self.settings, self.tokenizer.vocabulary.size
         if self.only_likelihood:
-            return [""] * len(inputs)
+            return [Output([], has_ended=False)] * len(inputs)
         if self.ranked:
-            labels = [np.array(label, np.int64) for label in self.tokenizer.encode(self.ranked)]
-            return [self.ranked[index] for index in rank_labels(model, inputs, labels)]
-        if settings.beams > 1:
-            outputs = beam_search(model, inputs, settings.max_length, settings.beams, settings.length_penalty, ids)
-        else:
-            outputs = greedy(model, inputs, settings.max_length, ids)
-        return list(map(self.tokenizer.decode, outputs))
+            labels = self.tokenizer.encode(self.ranked)
+            chosen = rank_labels(model, inputs, [np.array(label, np.int64) for label in labels])
+            return [Output(labels[index], has_ended=True, label=self.ranked[index]) for index in chosen]
+        written = beam_search(model, inputs, settings.max_length, settings.beams, settings.length_penalty, ids)
+        return [Output(tokens, has_ended=len(tokens) < settings.max_length) for tokens in written]
+
+    def _answer(self, output: Output, target: Tokens, text: dict[str, Any]) -> dict[str, Any]:
+        tokenizer = self.tokenizer
+        prediction = output.label or tokenizer.decode(output.tokens, text["input"])
+        wanted = [*np.where(target < 0, tokenizer.vocabulary.size - 1 - target, target).tolist(), EOS]
+        written = zip(output.tokens + [EOS] * output.has_ended, wanted, strict=False)
+        unknown = Counter(tokenizer.unknown_words(text["references"][0]))
+        copies = (token for token in output.tokens if token >= tokenizer.vocabulary.size)
+        return {
+            "prediction": prediction,
+            "matched_tokens": sum(ours == theirs != UNKNOWN for ours, theirs in written),
+            "unknown_words": unknown.total(),
+            "unknown_words_right": (unknown & Counter(tokenizer.pieces(copies, text["input"]))).total(),
+        }

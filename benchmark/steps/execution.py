@@ -16,6 +16,7 @@ _ACTIONS = {
     "hub": "prepare:pin_revision",
     "released": "released:fetch_weights",
     "tokenizer": "prepare:make_tokenizer",
+    "tokenizers": "prepare:pair_tokenizers",
     "corpus": "prepare:tokenize_corpus",
     "examples": "prepare:tokenize_examples",
     "train": "train:train",

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from benchmark.data.base_tokenizer import Tokenizer
 from benchmark.data.tokenizer import load_tokenizer
 from benchmark.experiment.series import series
 from benchmark.experiment.settings import Evaluation
@@ -21,14 +22,14 @@ from benchmark.workspace import HEARTBEAT, PREDICTIONS
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.ensemble import Ensemble
 from lightning_modules.prediction import Predictor
-from lightning_modules.vocabulary import SENTINELS, embedding_rows
+from lightning_modules.vocabulary import SENTINELS
 
 
 def predict(job: Job) -> dict[str, Any]:
     device, spec = claim_device(job), job.spec
     settings, input_length = Evaluation(**spec["evaluate"]), spec["input_length"]
     tokenizer = load_tokenizer(job.input("tokenizer"), spec.get("sentinels", SENTINELS))
-    load = lru_cache(maxsize=1)(partial(_load, job, embedding_rows(tokenizer.vocabulary.size), device))
+    load = lru_cache(maxsize=1)(partial(_load, job, tokenizer, device))
     lines: list[dict[str, Any]] = []
     counts: Counter[str] = Counter()
     sets = [ScoredExamples(job.workspace.step(step_id), settings.limit) for step_id in series(job.inputs, "examples")]
@@ -45,6 +46,7 @@ def predict(job: Job) -> dict[str, Any]:
         counts["long_references"] += (
             0 if part["ranked"] else int((scored.targets.lengths() - 1 > settings.max_length).sum())
         )
+        counts["changed_references"] += 0 if part["ranked"] else _changed_references(tokenizer, scored)
     if not all(math.isfinite(line["nll"]) for line in lines):
         return {"diverged": "the model's output is not finite. Try a lower learning rate."}
     if ranks.RANK == 0:
@@ -53,12 +55,21 @@ def predict(job: Job) -> dict[str, Any]:
     return {"examples": len(lines), **counts}
 
 
-def _load(job: Job, rows: int, device: torch.device, judge: int | None) -> Predictor:
-    members = []
+def _changed_references(tokenizer: Tokenizer, scored: ScoredExamples) -> int:
+    """Those that a model could not write even if it chose every token right, and could copy."""
+    return sum(
+        tokenizer.decode(scored.targets[row], text["input"]).strip() != text["references"][0].strip()
+        for row, text in enumerate(scored.texts)
+    )
+
+
+def _load(job: Job, tokenizer: Tokenizer, device: torch.device, judge: int | None) -> Predictor:
+    config, members = ModelConfig(**job.spec["model"]), []
+    rows = config.rows(tokenizer.vocabulary.size, tokenizer.source_size)
     try:
         for step_id in series(job.inputs, "model"):
             weights = job.workspace.step(step_id) / chosen_weights(job.workspace.result(step_id) or {}, judge)
-            model = ModelConfig(**job.spec["model"]).build(rows, job.spec.get("adapter_size"))
+            model = config.build(rows, job.spec.get("adapter_size"))
             model.load_state_dict(torch.load(weights, "cpu", weights_only=True))
             members.append(model.to(device).eval())
     except (RuntimeError, MemoryError) as error:

@@ -12,7 +12,7 @@ from benchmark.data.held_out import choose_held_out
 from benchmark.data.hub import latest_revision
 from benchmark.data.reading import blamed_on
 from benchmark.data.token_store import write_tokens
-from benchmark.data.tokenizer import copy_released_tokenizer, load_tokenizer, train_tokenizer
+from benchmark.data.tokenizer import copy_released_tokenizer, join_tokenizers, load_tokenizer, train_tokenizer
 from benchmark.errors import InputError
 from benchmark.experiment.settings import TokenizerSettings
 from benchmark.steps.job import Job
@@ -20,6 +20,7 @@ from benchmark.steps.source import Source
 
 TEXTS = "texts.jsonl"
 _BATCH = 512
+_SIDES = ("input", "target")
 
 
 def extract_reviews(job: Job) -> dict[str, Any]:
@@ -42,8 +43,15 @@ def make_tokenizer(job: Job) -> dict[str, Any]:
         copy_released_tokenizer(job.context["location"], released["revision"], job.folder)
     else:
         settings = TokenizerSettings(**job.spec["tokenizer"])
-        train_tokenizer(_tokenizer_texts(job, settings.characters), settings.kind, settings.vocab_size, job.folder)
+        texts = _tokenizer_texts(job, settings.characters)
+        train_tokenizer(texts, settings.kind, settings.vocab_size, job.folder, settings.lowercase)
     return {"vocabulary_size": load_tokenizer(job.folder).vocabulary.size}
+
+
+def pair_tokenizers(job: Job) -> dict[str, Any]:
+    join_tokenizers(job.input("source"), job.input("target"), job.spec["source_size"], job.folder)
+    tokenizer = load_tokenizer(job.folder)
+    return {"vocabulary_size": tokenizer.vocabulary.size, "source_size": tokenizer.source_size}
 
 
 def tokenize_corpus(job: Job) -> dict[str, Any]:
@@ -67,8 +75,8 @@ def tokenize_examples(job: Job) -> dict[str, Any]:
     ):
         examples = _part(source, job.spec)
         while batch := list(islice(examples, _BATCH)):
-            encoded = tokenizer.encode(list(_both_sides(example for _, example in batch)))
-            for (row, example), input, target in zip(batch, encoded[::2], encoded[1::2], strict=True):
+            encoded = tokenizer.encode_pairs(*(list(_texts((each for _, each in batch), side)) for side in _SIDES))
+            for (row, example), (input, target) in zip(batch, encoded, strict=True):
                 inputs.add(input)
                 targets.add(target)
                 line = {"id": row, "input": example.input, "references": example.references, **example.extras}
@@ -88,7 +96,9 @@ def _tokenizer_texts(job: Job, characters: int) -> list[str]:
     for spec, context in zip(job.spec["sources"], job.context.get("sources", []), strict=True):
         source = Source(job, spec, context)
         with blamed_on(source.place):
-            found = source.documents() if "text" in spec else _both_sides(source.examples(training=True))
+            found = (
+                source.documents() if "text" in spec else _texts(source.examples(training=True), job.spec.get("side"))
+            )
             found = source.cleaner.clean(found, job.folder) if source.cleaner else found
             texts += _first_characters(found, characters // len(job.spec["sources"]))
             source.check_unchanged()
@@ -104,8 +114,13 @@ def _part(source: Source, spec: dict[str, Any]) -> Iterator[tuple[int, Example]]
     return (item for item in numbered if is_held_out(item[1].group) == (spec["part"] == "held_out"))
 
 
-def _both_sides(examples: Iterable[Example]) -> Iterator[str]:
-    return (text for example in examples for text in (example.input, example.references[0]))
+def _texts(examples: Iterable[Example], side: str | None) -> Iterator[str]:
+    """Of one side, or of both."""
+    for example in examples:
+        if side != "target":
+            yield example.input
+        if side != "input":
+            yield example.references[0]
 
 
 def _first_characters(texts: Iterable[str], room: int) -> Iterator[str]:

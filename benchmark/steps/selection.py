@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from benchmark.atomic import replacing
-from benchmark.data.tokenizer import Tokenizer
+from benchmark.data.base_tokenizer import Tokenizer
 from benchmark.experiment.series import nth
 from benchmark.experiment.settings import Evaluation
 from benchmark.metrics.rules import RULES

@@ -40,9 +40,16 @@ def train(job: Job) -> dict[str, Any]:
         write_json(job.folder / MICRO_BATCH, micro_batch)
     try:
         supervisor = Supervisor(job.folder, steps, job.context["checkpoint_seconds"], optimizer, selector)
-        method = {"method": spec.get("method", "full"), "adapter_size": spec.get("adapter_size")}
         module = Seq2SeqModule(
-            ModelConfig(**spec["model"]), vocabulary.size, optimizer, steps=steps, seed=seed, **method
+            ModelConfig(**spec["model"]),
+            vocabulary.size,
+            optimizer,
+            steps=steps,
+            seed=seed,
+            method=spec.get("method", "full"),
+            adapter_size=spec.get("adapter_size"),
+            source_vocabulary_size=tokenizer.source_size,
+            scheduled_sampling=spec.get("sampling", 0.0),
         )
         if supervisor.first_step:
             supervisor.restore_weights(module.model)

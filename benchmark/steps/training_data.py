@@ -19,8 +19,9 @@ from benchmark.experiment.workload import (
 )
 from benchmark.steps.examples import Sample, sampled_rows
 from benchmark.steps.job import Job
+from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.data.sources import Corpus, Examples
-from lightning_modules.vocabulary import SENTINELS, embedding_rows
+from lightning_modules.vocabulary import SENTINELS
 
 
 class TrainingData(NamedTuple):
@@ -51,8 +52,9 @@ def training_data(job: Job) -> TrainingData:
 
 
 def _read(job: Job, spec: Spec, prefix: str) -> tuple[list[Corpus | Examples], Workload, list[int]]:
-    vocabulary = load_tokenizer(job.input(f"{prefix}tokenizer"), spec.get("sentinels", SENTINELS)).vocabulary
-    rows = embedding_rows(vocabulary.size)
+    tokenizer = load_tokenizer(job.input(f"{prefix}tokenizer"), spec.get("sentinels", SENTINELS))
+    vocabulary = tokenizer.vocabulary
+    rows = ModelConfig(**spec["model"]).rows(vocabulary.size, tokenizer.source_size)
     sources: list[Corpus | Examples] = []
     loads: list[Load] = []
     cut_targets = []

@@ -13,7 +13,8 @@ from benchmark.experiment.sizes import planned_rows
 from benchmark.experiment.step import Recipe, Step
 from benchmark.experiment.workload import MATCHED, Spec, Workload, corpus_load, matched_spec, repeated_tokens, task_load
 from benchmark.workspace import Workspace
-from lightning_modules.vocabulary import embedding_rows
+from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.vocabulary import Rows
 
 _UNKNOWN_SIZE = 2**50
 
@@ -40,7 +41,7 @@ class Costs:
         rows = planned_rows(run.arm)
         return {name: self.of(step, rows) for name, step in run.training().items()}
 
-    def of(self, step: Step, rows: int) -> Cost:
+    def of(self, step: Step, rows: Rows) -> Cost:
         return self._of_recipe(step.recipe, tuple(item for item in step.inputs.items() if item[0] != "start"), rows)
 
     def flops(self, runs: list[Run], *, to_do: bool = False) -> float | None:
@@ -65,7 +66,7 @@ class Costs:
     def _tokens(self, corpus: Step) -> int | None:
         return (self._workspace.result(corpus.id) or corpus.recipe.spec)["tokens"]
 
-    def _work_out(self, recipe: Recipe, named: tuple[tuple[str, Step], ...], rows: int) -> Cost:
+    def _work_out(self, recipe: Recipe, named: tuple[tuple[str, Step], ...], rows: Rows) -> Cost:
         spec, inputs = recipe.spec, dict(named)
         workload, like = self._workload(spec, inputs, "", rows), matched_spec(spec)
         length = (spec.get("corpus") or max(spec["tasks"], key=lambda task: task["input_length"]))["input_length"]
@@ -77,10 +78,10 @@ class Costs:
         tokens, flops = round(steps * workload.tokens_per_step), steps * workload.flops_per_step
         return Cost(steps, spec["batch_size"], length, tokens, flops, is_estimate)
 
-    def _workload(self, spec: Spec, inputs: dict[str, Step], prefix: str, rows: int) -> Workload:
+    def _workload(self, spec: Spec, inputs: dict[str, Step], prefix: str, rows: Rows) -> Workload:
         result, loads = self._workspace.result, []
         if (tokenizer := result(inputs[f"{prefix}tokenizer"].id)) and "sentinels" not in spec:
-            rows = embedding_rows(tokenizer["vocabulary_size"])
+            rows = ModelConfig(**spec["model"]).rows(tokenizer["vocabulary_size"], tokenizer.get("source_size"))
         if "corpus" in spec:
             tokens = self._tokens(inputs[f"{prefix}corpus"])
             loads.append(corpus_load(spec, rows, tokens or _UNKNOWN_SIZE**2))

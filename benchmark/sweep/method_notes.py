@@ -20,7 +20,7 @@ _MOST_ARMS_NAMED = 12
 
 def method_notes(sweep: Sweep, runs: list[Run]) -> list[str]:
     """`runs` has one seed of each arm."""
-    parts = (_scale, _corpus, _tuning, _selection, _evaluation, _invalid_labels)
+    parts = (_scale, _corpus, _tuning, _selection, _evaluation, _invalid_labels, _unknown_words)
     return [note for part in parts for note in part(sweep, runs)]
 
 
@@ -134,6 +134,9 @@ def _evaluation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
         "cut_inputs": "scored inputs were cut at finetune.input_length",
         "cut_targets": "training targets were cut at finetune.target_length",
         "long_references": "references are longer than evaluate.max_length",
+        "changed_references": (
+            "references lose case, spacing or unknown words to the tokenizer, and likelihoods are of what is left"
+        ),
     }.items():
         for name, by_arm in by_task.items():
             if counts := {arm: found[key] for arm, found in by_arm.items() if found[key]}:
@@ -141,12 +144,25 @@ def _evaluation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
                 yield f"In {name}, {_span(counts.values())} {what}{only}."
 
 
-def _invalid_labels(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
-    rates: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+def _values(sweep: Sweep, metric: str) -> dict[str, dict[str, list[float]]]:
+    """By task and arm, over the finished seeds."""
+    values: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for run in sweep.runs():
         for task, found in sweep.outcomes(run).items():
-            if found.scores and "invalid_rate" in found.scores:
-                rates[task.name][run.arm.name].append(found.scores["invalid_rate"])
+            if found.scores and metric in found.scores:
+                values[task.name][run.arm.name].append(found.scores[metric])
+    return values
+
+
+def _unknown_words(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+    listed = any("unknown_word_recall" in task.metrics for run in runs for task in run.scores)
+    for name, by_arm in _values(sweep, "unknown_word_recall").items() if listed else ():
+        shares = {arm: f"{fmean(values):.3g}%" for arm, values in by_arm.items()}
+        yield f"In {name}, the share of unknown reference words that the output has is {_by_arm(shares, len(by_arm))}."
+
+
+def _invalid_labels(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+    rates = _values(sweep, "invalid_rate")
     for name, by_arm in rates.items():
         if shares := {arm: f"{fmean(values):.3g}%" for arm, values in by_arm.items() if any(values)}:
             yield f"In {name}, outputs that are no label count as wrong. Their share is {_by_arm(shares, len(by_arm))}."

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from torch import Tensor, nn
 
@@ -18,6 +18,9 @@ class Batch(Protocol):
     def labels_N(self) -> Tensor:
         """Each example's targets and end token, one example after another."""
 
+    def feeding(self, written_N: Tensor) -> "Batch":
+        """The same batch, but the decoder reads these tokens as if it had written them in place of the labels."""
+
 
 class Decoding(Protocol):
     """Outputs under way, one for each row."""
@@ -32,7 +35,19 @@ class Decoding(Protocol):
         """Carry on with these rows only, in this order."""
 
 
+class Explanation(NamedTuple):
+    """How a model writes one target. Both T and S count the end token."""
+
+    attention_LHTS: Tensor | None
+    """From each target token to the input, by layer and head. None for a model that does not attend."""
+    p_gen_T: Tensor | None = None
+    """The chance of generating each token, and not copying it."""
+
+
 class Architecture(nn.Module, ABC):
+    copies: ClassVar[bool] = False
+    """It writes the k-th unknown word of the input as the id k after the vocabulary's last."""
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
@@ -47,6 +62,18 @@ class Architecture(nn.Module, ABC):
 
     @abstractmethod
     def start_decoding(self, inputs: Sequence[Tokens]) -> Decoding: ...
+
+    @abstractmethod
+    def explain(self, batch: Any) -> Explanation:
+        """For a batch of one pair."""
+
+    def writable(self, vocabulary_size: int | None) -> int | None:
+        """How many of the logits stand for text. Spare rows of the embedding do not."""
+        return None if self.copies else vocabulary_size
+
+    def as_fed(self, written: Tensor) -> Tensor:
+        """What the decoder reads after writing these."""
+        return written
 
     def loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The loss to minimise, and the plain negative log-likelihood. Both are sums over target tokens."""

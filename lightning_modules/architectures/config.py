@@ -4,29 +4,37 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
+from lightning_modules.architectures import counts
 from lightning_modules.checks import SettingError, require_at_least, require_choice, require_share
+from lightning_modules.vocabulary import Rows, embedding_rows
 
 if TYPE_CHECKING:
     from lightning_modules.architectures.architecture import Architecture
 
-POSITION_BUCKETS = 32
 MAX_DISTANCE = 128
 NORM_EPSILON = 1e-6
 
 FEED_FORWARDS = ("relu", "geglu", "swiglu")
-POSITIONS = ("relative", "rotary")
+POSITIONS = ("relative", "rotary", "learned")
 METHODS = ("full", "adapters", "gradual_unfreezing")
+_OF_TRANSFORMERS = ("d_ff", "heads", "head_width", "feed_forward", "positions", "max_positions", "cross_attention")
 
 
 class Family(NamedTuple):
     location: str
-    has_encoder: bool
+    has_encoder: bool = True
+    is_recurrent: bool = False
+    attends: bool = True
+    copies: bool = False
 
 
 ARCHITECTURES = {
-    "encoder_decoder": Family("encoder_decoder:EncoderDecoder", has_encoder=True),
+    "encoder_decoder": Family("encoder_decoder:EncoderDecoder"),
     "decoder_only": Family("single_stack:DecoderOnly", has_encoder=False),
     "prefix_lm": Family("single_stack:PrefixLanguageModel", has_encoder=False),
+    "lstm": Family("recurrent:ContextLSTM", is_recurrent=True, attends=False),
+    "lstm_attention": Family("recurrent:AttentionLSTM", is_recurrent=True),
+    "pointer_generator": Family("pointer_generator:PointerGenerator", is_recurrent=True, copies=True),
 }
 
 
@@ -35,7 +43,7 @@ class ModelConfig:
     """The defaults are T5-base."""
 
     architecture: str = "encoder_decoder"
-    """One of encoder_decoder, decoder_only, prefix_lm."""
+    """One of encoder_decoder, decoder_only, prefix_lm, lstm, lstm_attention, pointer_generator."""
     layers: int = 12
     """Layers in each stack."""
     encoder_layers: int | None = None
@@ -53,7 +61,7 @@ class ModelConfig:
     feed_forward: str = "relu"
     """One of relu, geglu, swiglu. The last two are gated: they have three matrices of width `d_ff`, not two."""
     positions: str = "relative"
-    """One of relative (T5's learned bias), rotary."""
+    """One of relative (T5's learned bias), rotary, learned (a vector for each position)."""
     dropout: float = 0.1
     """Dropout rate, in pre-training and fine-tuning."""
     share_stacks: bool = False
@@ -62,15 +70,49 @@ class ModelConfig:
     """The output layer reuses the embedding."""
     z_loss: float = 1e-4
     """Weight of the squared log-normaliser in the training loss."""
+    output_layer: str = "scaled"
+    """`scaled` is T5's, which is like an embedding. `linear` is torch's, with a bias, and cannot be tied."""
+    share_embeddings: bool = True
+    """Sources and targets index one table, even if they have different tokenizers."""
+    max_positions: int = 512
+    """Learned positions. Later tokens share the last one."""
+    cross_attention: str = "all"
+    """The encoder positions that a Transformer's decoder sees: `all`, or only the `first`."""
+    attention: str = "additive"
+    """How a recurrent decoder scores the source: `additive` or `dot`."""
+    coverage: float = 0.0
+    """Weight of the coverage loss. Above 0, additive attention also sees where it has been."""
 
     def __post_init__(self) -> None:
         require_choice(self, "architecture", ARCHITECTURES)
         require_at_least(self, 1, "layers", "encoder_layers", "decoder_layers", "d_model", "d_ff", "heads")
-        require_at_least(self, 1, "head_width")
+        require_at_least(self, 1, "head_width", "max_positions")
+        require_choice(self, "output_layer", ("scaled", "linear"))
+        require_choice(self, "cross_attention", ("all", "first"))
+        require_choice(self, "attention", ("additive", "dot"))
         require_choice(self, "feed_forward", FEED_FORWARDS)
         require_choice(self, "positions", POSITIONS)
-        require_at_least(self, 0, "z_loss")
+        require_at_least(self, 0, "z_loss", "coverage")
         require_share(self, "dropout", allow_zero=True)
+        if self.output_layer == "linear" and self.tie_embeddings:
+            message = "a linear output layer has weights of its own. Set tie_embeddings: false."
+            raise SettingError(message, "output_layer", "tie_embeddings")
+        if not self.share_embeddings and not self.encoder_depth:
+            message = f"{self.architecture} has one stack, which reads one table. Remove share_embeddings."
+            raise SettingError(message, "share_embeddings", "architecture")
+        if self.family.is_recurrent:
+            self._check_recurrent()
+        else:
+            self._check_transformer()
+
+    def _check_recurrent(self) -> None:
+        if self.share_stacks:
+            message = f"the encoder of {self.architecture} reads both ways, so it cannot share. Remove share_stacks."
+            raise SettingError(message, "share_stacks", "architecture")
+        if self.coverage and self.attention == "dot" and self.family.attends:
+            raise SettingError("coverage needs additive attention. Remove one of them.", "coverage", "attention")
+
+    def _check_transformer(self) -> None:
         if self.attention_width % self.heads:
             raise SettingError(
                 f"d_model {self.d_model} cannot be divided among {self.heads} heads. Make d_model a multiple of heads.",
@@ -99,8 +141,20 @@ class ModelConfig:
             )
 
     @property
+    def family(self) -> Family:
+        return ARCHITECTURES[self.architecture]
+
+    @property
+    def ignored(self) -> tuple[str, ...]:
+        """The settings that this architecture has no use for."""
+        of_recurrent = ("attention", "coverage")
+        if self.family.is_recurrent:
+            return _OF_TRANSFORMERS + (() if self.family.attends else of_recurrent)
+        return of_recurrent + (() if self.family.has_encoder else ("encoder_layers", "cross_attention"))
+
+    @property
     def encoder_depth(self) -> int:
-        return (self.encoder_layers or self.layers) if ARCHITECTURES[self.architecture].has_encoder else 0
+        return (self.encoder_layers or self.layers) if self.family.has_encoder else 0
 
     @property
     def decoder_depth(self) -> int:
@@ -115,52 +169,37 @@ class ModelConfig:
     def is_gated(self) -> bool:
         return self.feed_forward != "relu"
 
-    def parameter_count(self, embedding_rows: int, adapter_size: int | None = None) -> int:
+    def rows(self, vocabulary_size: int, source_vocabulary_size: int | None = None) -> Rows:
+        """A Transformer rounds them up, as T5 does. A recurrent model has no spare rows, so copied words can follow."""
+        sizes = Rows(source_vocabulary_size or vocabulary_size, vocabulary_size)
+        return sizes if self.family.is_recurrent else Rows(*map(embedding_rows, sizes))
+
+    def parameter_count(self, rows: int | Rows, adapter_size: int | None = None) -> int:
         """The size of the model, without building it."""
-        attention = 4 * self.d_model * self.attention_width + self.d_model
-        layer = attention + self._feed_forward_weights + self.d_model
-        if adapter_size:
-            layer += 2 * self.d_model * adapter_size + self.d_model
-        bias_and_norm = (POSITION_BUCKETS * self.heads if self.positions == "relative" else 0) + self.d_model
-        total = embedding_rows * self.d_model * (1 if self.tie_embeddings else 2)
-        total += self.decoder_depth * layer + bias_and_norm
-        if self.encoder_depth:
-            total += self.decoder_depth * attention
-            if not self.share_stacks:
-                total += self.encoder_depth * layer + bias_and_norm
-        return total
+        in_embeddings = counts.embedding_parameters(self, Rows.of(rows))
+        if self.family.is_recurrent:
+            return in_embeddings + counts.recurrent_parameters(self)
+        return in_embeddings + counts.transformer_parameters(self, adapter_size)
 
     def training_flops(
-        self, embedding_rows: int, input_tokens: float, target_tokens: float, adapter_size: int | None = None
+        self, rows: int | Rows, input_tokens: float, target_tokens: float, adapter_size: int | None = None
     ) -> float:
         """The matrix products of one example's forward and backward pass, at two operations a multiply-add.
 
         Both lengths include the end token, so empty inputs count as 1. Attention counts in full, masked or not.
         """
-        if self.encoder_depth:
-            stacks = [(self.encoder_depth, input_tokens), (self.decoder_depth, target_tokens)]
-        else:  # empty inputs have no end token here
-            stacks = [(self.decoder_depth, target_tokens + (input_tokens if input_tokens > 1 else 0))]
-        projection = self.d_model * self.attention_width
-        token_layers = sum(depth * tokens for depth, tokens in stacks)
-        with_weights = token_layers * (4 * projection + self._feed_forward_weights)
-        with_weights += target_tokens * embedding_rows * self.d_model
-        query_key_pairs = sum(depth * tokens**2 for depth, tokens in stacks)
-        if self.encoder_depth:
-            with_weights += self.decoder_depth * 2 * projection * (input_tokens + target_tokens)
-            query_key_pairs += self.decoder_depth * input_tokens * target_tokens
-        in_attention = 2 * self.attention_width * query_key_pairs
-        in_adapters = token_layers * 2 * self.d_model * (adapter_size or 0)
-        # Going back, a product is repeated for each factor that needs a gradient. Frozen weights need none.
-        return 2.0 * ((2 if adapter_size else 3) * with_weights + 3 * (in_attention + in_adapters))
+        if self.family.is_recurrent:
+            return counts.recurrent_flops(self, Rows.of(rows), input_tokens, target_tokens)
+        return counts.transformer_flops(self, Rows.of(rows), input_tokens, target_tokens, adapter_size)
 
-    def build(self, embedding_rows: int, adapter_size: int | None = None) -> "Architecture":
-        family = resolve_name(f"{__package__}.{ARCHITECTURES[self.architecture].location}")
-        model = family(self, embedding_rows)
+    def require_method(self, method: str) -> None:
+        if self.family.is_recurrent and method != "full":
+            message = f"the method {method} needs a Transformer's layers, which {self.architecture} lacks. Use full."
+            raise SettingError(message, "finetune.method", "model.architecture")
+
+    def build(self, rows: int | Rows, adapter_size: int | None = None) -> "Architecture":
+        model = resolve_name(f"{__package__}.{self.family.location}")(self, Rows.of(rows))
         if adapter_size:  # last, so that a seed draws the same other weights with and without them
+            self.require_method("adapters")
             model.add_adapters(adapter_size)
         return model
-
-    @property
-    def _feed_forward_weights(self) -> int:
-        return (3 if self.is_gated else 2) * self.d_model * self.d_ff

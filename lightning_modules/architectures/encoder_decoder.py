@@ -6,14 +6,15 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lightning_modules.architectures.architecture import Decoding
+from lightning_modules.architectures.architecture import Decoding, Explanation
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.architectures.transformer import Transformer
 from lightning_modules.objectives.objective import Pair
+from lightning_modules.transformer.attention import watching
 from lightning_modules.transformer.cached_decoding import CachedDecoding
-from lightning_modules.transformer.layout import Layout, flatten, lay_out, shifted_right
+from lightning_modules.transformer.layout import Layout, fed_after, flatten, lay_out
 from lightning_modules.transformer.stack import Memory, Stack
-from lightning_modules.vocabulary import PAD, Tokens, with_eos
+from lightning_modules.vocabulary import PAD, Rows, Tokens, with_eos
 
 
 class EncoderDecoderBatch(NamedTuple):
@@ -23,10 +24,13 @@ class EncoderDecoderBatch(NamedTuple):
     target_layout: Layout
     labels_N: Tensor
 
+    def feeding(self, written_N: Tensor) -> "EncoderDecoderBatch":
+        return self._replace(fed_N=fed_after(written_N, self.labels_N))
+
 
 class EncoderDecoder(Transformer):
-    def __init__(self, config: ModelConfig, embedding_rows: int) -> None:
-        super().__init__(config, embedding_rows)
+    def __init__(self, config: ModelConfig, rows: Rows) -> None:
+        super().__init__(config, rows)
         self.encoder = Stack(config, config.encoder_depth, two_way=True)
         self.decoder = Stack(config, config.decoder_depth, two_way=False, cross_attention=True)
         if config.share_stacks:
@@ -36,8 +40,9 @@ class EncoderDecoder(Transformer):
         sources = [with_eos(pair.inputs) for pair in pairs]
         targets = [with_eos(pair.targets) for pair in pairs]
         source_layout, target_layout = lay_out(sources, targets, pack=pack)
-        fed_N = flatten([shifted_right(target) for target in targets])
-        return EncoderDecoderBatch(flatten(sources), source_layout, fed_N, target_layout, flatten(targets))
+        labels_N = flatten(targets)
+        fed_N = fed_after(labels_N, labels_N)
+        return EncoderDecoderBatch(flatten(sources), source_layout, fed_N, target_layout, labels_N)
 
     def hidden_states(self, batch: EncoderDecoderBatch) -> Tensor:
         layout = batch.target_layout
@@ -53,6 +58,14 @@ class EncoderDecoder(Transformer):
         start_B = torch.full((len(inputs),), PAD, device=device)
         return CachedDecoding(self.embedding, self.decoder, start_B, layout, layout.causal(), memory)
 
+    def explain(self, batch: EncoderDecoderBatch) -> Explanation:
+        with watching(self.decoder.cross_attention) as layers:
+            self.hidden_states(batch)
+        return Explanation(torch.cat(layers))
+
     def _encode(self, source_M: Tensor, layout: Layout, readers: Layout) -> Memory:
-        hidden_MD = self.encoder(self.embedding(source_M), layout, layout.same_example(layout))
-        return self.decoder.remember(hidden_MD, layout, readers.same_example(layout))
+        hidden_MD = self.encoder(self.embedding.of_source(source_M), layout, layout.same_example(layout))
+        visible_RTS = readers.same_example(layout)
+        if self.config.cross_attention == "first":
+            visible_RTS &= visible_RTS.cumsum(-1) == 1
+        return self.decoder.remember(hidden_MD, layout, visible_RTS)

@@ -9,16 +9,18 @@ from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from lightning_modules.architectures.architecture import Decoding
+from lightning_modules.architectures.architecture import Decoding, Explanation
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.architectures.transformer import Transformer
 from lightning_modules.objectives.objective import Pair
+from lightning_modules.transformer.attention import watching
 from lightning_modules.transformer.cached_decoding import CachedDecoding
 from lightning_modules.transformer.layout import Layout, flatten, lay_out
 from lightning_modules.transformer.stack import Stack
-from lightning_modules.vocabulary import EOS, PAD, Tokens, with_eos
+from lightning_modules.vocabulary import EOS, PAD, Rows, Tokens, with_eos
 
 
 class SingleStackBatch(NamedTuple):
@@ -29,14 +31,17 @@ class SingleStackBatch(NamedTuple):
     """The positions that bear loss."""
     labels_N: Tensor
 
+    def feeding(self, written_N: Tensor) -> "SingleStackBatch":
+        return self._replace(fed_M=self.fed_M.masked_scatter(~self.in_prefix_M, written_N[self.labels_N != EOS]))
+
 
 class DecoderOnly(Transformer):
     """Causal throughout."""
 
     sees_whole_prefix: ClassVar[bool] = False
 
-    def __init__(self, config: ModelConfig, embedding_rows: int) -> None:
-        super().__init__(config, embedding_rows)
+    def __init__(self, config: ModelConfig, rows: Rows) -> None:
+        super().__init__(config, rows)
         self.decoder = Stack(config, config.decoder_depth, two_way=self.sees_whole_prefix)
 
     def collate(self, pairs: Sequence[Pair], pack: bool = True) -> SingleStackBatch:
@@ -66,6 +71,13 @@ class DecoderOnly(Transformer):
         layout = lay_out(prefixes, pack=False)[0].to(device)
         visible_RLL = self._visible(layout, in_prefix_M=fed_M.new_ones(len(fed_M)).bool())
         return CachedDecoding(self.embedding, self.decoder, fed_M, layout, visible_RLL)
+
+    def explain(self, batch: SingleStackBatch) -> Explanation:
+        """The rest of each token's attention is on the start token and the output."""
+        with watching(self.decoder.self_attention) as layers:
+            self.hidden_states(batch)
+        prefix = int(batch.in_prefix_M.sum())
+        return Explanation(torch.cat(layers)[:, :, batch.predicting_N, min(1, prefix - 1) : prefix])
 
     def _visible(self, layout: Layout, in_prefix_M: Tensor) -> Tensor:
         if not self.sees_whole_prefix:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lightning_modules.architectures.config import MAX_DISTANCE, NORM_EPSILON, POSITION_BUCKETS, ModelConfig
+from lightning_modules.architectures.config import MAX_DISTANCE, NORM_EPSILON, ModelConfig
+from lightning_modules.architectures.counts import POSITION_BUCKETS
 from lightning_modules.vocabulary import EOS, PAD
 
 # What transformers takes for a key that is left out.

@@ -9,12 +9,13 @@ from lightning_modules.architectures.architecture import Architecture, Batch
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.transformer.embedding import TokenEmbedding
 from lightning_modules.transformer.feed_forward import Adapter, FeedForward
+from lightning_modules.vocabulary import Rows
 
 
 class Transformer(Architecture):
-    def __init__(self, config: ModelConfig, embedding_rows: int) -> None:
+    def __init__(self, config: ModelConfig, rows: Rows) -> None:
         super().__init__(config)
-        self.embedding = TokenEmbedding(config, embedding_rows)
+        self.embedding = TokenEmbedding(config, rows)
 
     @abstractmethod
     def hidden_states(self, batch: Any) -> Tensor:

@@ -16,6 +16,7 @@ from lightning_modules.transformer.positions import PositionBias
 # the position bias has to travel furthest from its start.
 MUON_ADAM_RATE = 2.0
 MUON_POSITION_RATE = 15.0
+MUON_SMALL_RATE = 0.2
 ADAFACTOR_GRADIENT_EPSILON = 1e-30
 
 
@@ -34,16 +35,21 @@ def build_optimizer(model: nn.Module, config: OptimizerConfig) -> torch.optim.Op
 
 def _parameter_groups(model: nn.Module, config: OptimizerConfig) -> list[dict[str, Any]]:
     modules = list(model.modules())
-    matrices = {module.weight for module in modules if isinstance(module, nn.Linear)}
+    embeddings = [module for module in modules if isinstance(module, TokenEmbedding)]
+    outputs = [module.output for module in embeddings if isinstance(module.output, nn.Linear)]
+    layers = [module for module in modules if isinstance(module, nn.Linear | nn.LSTM) and module not in outputs]
+    matrices = {weights for layer in layers for weights in layer.parameters() if weights.ndim == 2}
     rates: dict[Any, float] = dict.fromkeys(model.parameters(), 1.0)
     if config.name == "muon":
         rates |= {parameter: MUON_ADAM_RATE for parameter in rates if parameter not in matrices}
         rates |= {module.table.weight: MUON_POSITION_RATE for module in modules if isinstance(module, PositionBias)}
+        # Biases and a linear output layer start as small as the matrices do.
+        small = [weights for layer in layers + outputs for weights in layer.parameters() if weights not in matrices]
+        rates |= dict.fromkeys(small, MUON_SMALL_RATE)
         # Muon's steps ignore a matrix's size, and T5's queries are smaller than its other matrices by this factor.
         rates |= {module.query.weight: module.query_scale for module in modules if isinstance(module, Attention)}
-    for module in modules:
-        if isinstance(module, TokenEmbedding):
-            rates |= {table: rates[table] * config.embedding_factor for table in module.parameters()}
+    tables = [table.weight for module in embeddings for table in module.children() if table not in outputs]
+    rates |= {table: rates[table] * config.embedding_factor for table in tables}
     # Adafactor's steps are relative to a weight's size, so an adapter's last matrix would hardly leave zero. It
     # counts as at least the size at which any other matrix of its shape starts.
     least_sizes: dict[Any, float] = {}

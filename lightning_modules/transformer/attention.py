@@ -1,6 +1,8 @@
 """Multi-head attention over a flat list of tokens."""
 
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, cast
 
 import torch
 import torch.nn.functional as F
@@ -49,6 +51,7 @@ class Attention(nn.Module):
         self.key = projection(width, inner)
         self.value = projection(width, inner)
         self.output = projection(inner, width)
+        self.watched: list[Tensor] | None = None
 
     def attend_to_self(
         self, hidden_ND: Tensor, layout: Layout, bias_RHTS: Tensor, rotation: Rotation | None, past: KeysValues | None
@@ -75,6 +78,8 @@ class Attention(nn.Module):
         return tuple(part.transpose(1, 2) for part in parts_RLHK)
 
     def _mix(self, queries_RHTK: Tensor, seen: KeysValues, bias_RHTS: Tensor, layout: Layout) -> Tensor:
+        if self.watched is not None:
+            self.watched.append((queries_RHTK @ seen.keys_RHSK.mT + bias_RHTS).softmax(-1))
         dropout = self.dropout if self.training else 0.0
         # The fused CPU kernel takes neither a learned bias nor dropout, and torch's fallback is slower than this.
         cannot_fuse = queries_RHTK.is_cpu and (bias_RHTS.requires_grad or dropout)
@@ -85,3 +90,17 @@ class Attention(nn.Module):
         else:
             mixed_RHTK = F.scaled_dot_product_attention(queries_RHTK, *seen, bias_RHTS, dropout, scale=1.0)
         return self.output(layout.to_flat(mixed_RHTK.transpose(1, 2).flatten(2)))
+
+
+@contextmanager
+def watching(layers: Iterable[nn.Module]) -> Iterator[list[Tensor]]:
+    """Collects the weights, shaped RHTS, of each time that one of these attends."""
+    found: list[Tensor] = []
+    attentions = [cast(Attention, layer) for layer in layers]
+    try:
+        for attention in attentions:
+            attention.watched = found
+        yield found
+    finally:
+        for attention in attentions:
+            attention.watched = None

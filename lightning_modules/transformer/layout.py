@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_modules.vocabulary import PAD, Tokens
+from lightning_modules.vocabulary import EOS, PAD, UNKNOWN, Tokens
 
 NO_EXAMPLE = -1
 
@@ -46,11 +46,14 @@ class Layout(NamedTuple):
 
 
 def flatten(sequences: Sequence[Tokens]) -> Tensor:
-    return torch.from_numpy(np.concatenate(sequences).astype(np.int64, copy=False))
+    """As ids that an embedding has."""
+    tokens = np.concatenate(sequences).astype(np.int64, copy=False)
+    return torch.from_numpy(np.where(tokens < 0, UNKNOWN, tokens))
 
 
-def shifted_right(tokens: Tokens) -> Tokens:
-    return np.concatenate([[PAD], tokens[:-1]])
+def fed_after(written_N: Tensor, labels_N: Tensor) -> Tensor:
+    """What a decoder reads before each label: the start token, or what was written for the label before."""
+    return written_N.masked_fill(labels_N == EOS, PAD).roll(1)
 
 
 def lay_out(*sides: Sequence[Tokens], pack: bool) -> list[Layout]:

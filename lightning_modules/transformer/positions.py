@@ -1,4 +1,4 @@
-"""T5's relative position bias."""
+"""Learned positions: T5's relative bias, and a vector for each absolute position."""
 
 import math
 from functools import lru_cache
@@ -6,7 +6,9 @@ from functools import lru_cache
 import torch
 from torch import Tensor, nn
 
-from lightning_modules.architectures.config import MAX_DISTANCE, POSITION_BUCKETS, ModelConfig
+from lightning_modules.architectures.config import MAX_DISTANCE, ModelConfig
+from lightning_modules.architectures.counts import POSITION_BUCKETS
+from lightning_modules.transformer.layout import Layout
 
 
 def bucket(offsets: Tensor, two_way: bool) -> Tensor:
@@ -35,6 +37,20 @@ class PositionBias(nn.Module):
         offsets_TS = (positions - positions[keys - queries :, None]).clamp(-MAX_DISTANCE, MAX_DISTANCE)
         buckets_TS = _buckets_by_offset(self.two_way, device)[offsets_TS + MAX_DISTANCE]
         return self.table(buckets_TS).permute(2, 0, 1).contiguous()
+
+
+class PositionVectors(nn.Module):
+    """What is added to each token's embedding. Positions past the table share its last row."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.table = nn.Embedding(config.max_positions, config.d_model)
+
+    def forward(self, layout: Layout, visible_RTS: Tensor) -> Tensor:
+        """The queries are the last of the keys, and the first key that a token sees is its example's first."""
+        _, queries, keys = visible_RTS.shape
+        positions_RT = torch.arange(keys - queries, keys, device=visible_RTS.device) - visible_RTS.byte().argmax(-1)
+        return self.table(layout.to_flat(positions_RT).clamp(max=self.table.num_embeddings - 1))
 
 
 @lru_cache

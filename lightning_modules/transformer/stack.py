@@ -10,7 +10,7 @@ from lightning_modules.transformer.attention import Attention, KeysValues, addit
 from lightning_modules.transformer.feed_forward import FeedForward
 from lightning_modules.transformer.layout import Layout
 from lightning_modules.transformer.norm import RMSNorm
-from lightning_modules.transformer.positions import PositionBias
+from lightning_modules.transformer.positions import PositionBias, PositionVectors
 from lightning_modules.transformer.rotary import Rotation
 
 Cache = dict[int, KeysValues]
@@ -30,7 +30,11 @@ class Memory(NamedTuple):
 class Stack(nn.Module):
     def __init__(self, config: ModelConfig, depth: int, two_way: bool, cross_attention: bool = False) -> None:
         super().__init__()
-        self.positions = PositionBias(config, two_way) if config.positions == "relative" else None
+        self.positions: PositionBias | PositionVectors | None = None
+        if config.positions != "rotary":
+            self.positions = (
+                PositionBias(config, two_way) if config.positions == "relative" else PositionVectors(config)
+            )
         self.head_width = config.attention_width // config.heads
         self.self_attention = nn.ModuleList(Attention(config) for _ in range(depth))
         self.cross_attention = nn.ModuleList(Attention(config) for _ in range(depth if cross_attention else 0))
@@ -71,6 +75,8 @@ class Stack(nn.Module):
     ) -> Tensor:
         """A `cache` is read and extended in place."""
         bias_RHTS, rotation = self._bias_and_rotation(visible_RTS)
+        if isinstance(self.positions, PositionVectors):
+            hidden_ND = hidden_ND + self.positions(layout, visible_RTS)
         hidden_ND = self.dropout(hidden_ND)
         for layer in range(len(self.feed_forward)):
             attention = cast(Attention, self.self_attention[layer])
@@ -90,9 +96,10 @@ class Stack(nn.Module):
 
     def _bias_and_rotation(self, visible_RTS: Tensor) -> tuple[Tensor, Rotation | None]:
         mask_R1TS, (_, queries, keys) = additive_mask(visible_RTS), visible_RTS.shape
-        if self.positions:
+        if isinstance(self.positions, PositionBias):
             return _in_attention_precision(self.positions(queries, keys) + mask_R1TS), None
-        return _in_attention_precision(mask_R1TS), Rotation.of_last(queries, keys, self.head_width, mask_R1TS.device)
+        rotation = None if self.positions else Rotation.of_last(queries, keys, self.head_width, mask_R1TS.device)
+        return _in_attention_precision(mask_R1TS), rotation
 
 
 def _in_attention_precision(bias: Tensor) -> Tensor:

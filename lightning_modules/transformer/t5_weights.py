@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.architectures.encoder_decoder import EncoderDecoder
 from lightning_modules.architectures.t5_config import read_t5_config
+from lightning_modules.vocabulary import Rows
 
 if TYPE_CHECKING:
     from transformers import T5ForConditionalGeneration
@@ -23,7 +24,7 @@ def from_t5(t5: "T5ForConditionalGeneration") -> EncoderDecoder:
         weights["lm_head.weight"] = weights["lm_head.weight"].float() * config.d_model**0.5
     elif not weights["lm_head.weight"].equal(weights["shared.weight"]):
         raise ValueError("its config ties the output layer to the embedding, but its weights for the two differ")
-    model = EncoderDecoder(config, rows)
+    model = EncoderDecoder(config, Rows.of(rows))
     model.load_state_dict({name: weights[_their_name(name, config.is_gated)] for name in model.state_dict()})
     return model
 

@@ -19,6 +19,7 @@ OPTIONS = {
     "geglu untied": {"feed_forward": "geglu", "tie_embeddings": False, "head_width": 24},
     "swiglu rotary": {"feed_forward": "swiglu", "positions": "rotary"},
     "adapters": {},
+    "learned linear": {"positions": "learned", "output_layer": "linear", "tie_embeddings": False},
 }
 
 

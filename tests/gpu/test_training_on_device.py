@@ -28,6 +28,8 @@ DDP_CASES = {
     "gated rotary": {"feed_forward": "geglu", "positions": "rotary"},
     "adapters": {"method": "adapters"},
     "unfreezing": {"method": "gradual_unfreezing", "layers": 2, "optimizer": "adamw"},
+    "lstm": {"architecture": "lstm", "optimizer": "adamw"},
+    "pointer-generator": {"architecture": "pointer_generator", "optimizer": "muon", "layers": 2},
 }
 VARIANTS = {
     "as in t5": {},
@@ -60,6 +62,7 @@ def train(
     positions="relative",
     method="full",
     adam_rate=0.005,
+    scheduled_sampling=0.0,
     checkpoints=None,
     resume_from=None,
     **trainer_settings,
@@ -71,7 +74,9 @@ def train(
     config = ModelConfig(architecture, layers, d_model=64, d_ff=128, heads=2, dropout=dropout, **options)
     rates = OptimizerConfig(optimizer, lr=adam_rate if "adam" in optimizer else 0.02, schedule="constant")
     adapter_size = 32 if method == "adapters" else None
-    module = Seq2SeqModule(config, 64, rates, steps=steps, method=method, adapter_size=adapter_size)
+    module = Seq2SeqModule(
+        config, 64, rates, steps=steps, method=method, adapter_size=adapter_size, scheduled_sampling=scheduled_sampling
+    )
     losses = Losses(steps)
     saving = [ModelCheckpoint(checkpoints, "{step}", every_n_train_steps=3, save_top_k=-1)] if checkpoints else []
     Trainer(
@@ -139,6 +144,15 @@ def test_training_resumes_bit_for_bit_with_dropout(device, optimizer, precision,
     resumed_losses, resumed_weights = train(device.type, 6, resume_from=tmp_path / "step=3.ckpt", **settings)
     assert resumed_losses.tolist() == [0, 0, 0, *losses[3:].tolist()]
     torch.testing.assert_close(resumed_weights, weights, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("architecture", ["lstm", "lstm_attention", "pointer_generator", "encoder_decoder"])
+def test_bf16_training_with_scheduled_sampling_learns_and_resumes_bit_for_bit(device, architecture, tmp_path):
+    settings = {"dropout": 0.1, "precision": "bf16-mixed", "deterministic": True, "scheduled_sampling": 0.25}
+    losses, weights = train(device.type, 30, architecture, "muon", checkpoints=tmp_path, **settings)
+    assert losses[-5:].mean() < 0.75 * losses[0]
+    _, resumed = train(device.type, 30, architecture, "muon", resume_from=tmp_path / "step=27.ckpt", **settings)
+    torch.testing.assert_close(resumed, weights, rtol=0, atol=0)
 
 
 @pytest.mark.slow

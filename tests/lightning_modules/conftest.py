@@ -11,6 +11,16 @@ def architecture(request):
     return request.param
 
 
+@pytest.fixture(params=[name for name, family in ARCHITECTURES.items() if not family.is_recurrent])
+def transformer(request):
+    return request.param
+
+
+@pytest.fixture(params=[name for name, family in ARCHITECTURES.items() if family.is_recurrent])
+def recurrent(request):
+    return request.param
+
+
 @pytest.fixture
 def tiny_model():
     """Builds a seeded model of 64 ids."""
@@ -18,7 +28,8 @@ def tiny_model():
     def build(architecture="encoder_decoder", adapter_size=None, **settings):
         sizes = {"layers": 2, "d_model": 32, "d_ff": 48, "heads": 4, "dropout": 0.0}
         torch.manual_seed(0)
-        model = ModelConfig(architecture, **sizes | settings).build(64, adapter_size)
+        config = ModelConfig(architecture, **sizes | settings)
+        model = config.build(64, None if config.family.is_recurrent else adapter_size)
         for name, weights in model.named_parameters():
             if ".adapter.up." in name:  # new adapters add nothing, which would hide a fault in them
                 torch.nn.init.normal_(weights, std=0.3)

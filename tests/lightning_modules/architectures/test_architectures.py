@@ -8,10 +8,15 @@ import torch
 
 from lightning_modules import ModelConfig, Pair
 
+LINEAR = {"output_layer": "linear", "tie_embeddings": False}
 WITH_OPTIONS = pytest.mark.parametrize(
     "options",
-    [{}, {"positions": "rotary", "feed_forward": "geglu", "head_width": 6, "adapter_size": 5}],
-    ids=["as in t5", "with options"],
+    [
+        {},
+        {"positions": "rotary", "feed_forward": "geglu", "head_width": 6, "adapter_size": 5, "coverage": 1},
+        {"positions": "learned", "max_positions": 20, "cross_attention": "first", "attention": "dot"} | LINEAR,
+    ],
+    ids=["as in t5", "with options", "as in the course"],
 )
 
 
@@ -36,10 +41,10 @@ def test_labels_are_each_target_and_its_end_token(architecture, tiny_model, pair
 
 
 @WITH_OPTIONS
-def test_packing_saves_rows_and_changes_neither_loss_nor_gradients(architecture, tiny_model, pairs, options):
-    model = tiny_model(architecture, **options)
+def test_packing_saves_rows_and_changes_neither_loss_nor_gradients(transformer, tiny_model, pairs, options):
+    model = tiny_model(transformer, **options)
     batch = model.collate(pairs)
-    layout = batch.target_layout if architecture == "encoder_decoder" else batch.layout
+    layout = batch.target_layout if transformer == "encoder_decoder" else batch.layout
     assert len(layout.examples_RL) < len(pairs)
     packed, unpacked = (loss_and_gradients(model, pairs, pack) for pack in (True, False))
     torch.testing.assert_close(packed[0], unpacked[0])
@@ -100,8 +105,10 @@ def test_cached_logits_equal_uncached_while_rows_are_reordered_and_dropped(archi
         decoding.advance(torch.tensor([pairs[row].targets[position] for row in rows]))
 
 
-def test_the_loss_is_cross_entropy_plus_the_squared_log_normaliser(architecture, tiny_model, pairs):
-    model = tiny_model(architecture, z_loss=0.5)
+@pytest.mark.parametrize("architecture", ["encoder_decoder", "decoder_only", "prefix_lm", "lstm", "lstm_attention"])
+@pytest.mark.parametrize("options", [{}, LINEAR])
+def test_the_loss_is_cross_entropy_plus_the_squared_log_normaliser(architecture, tiny_model, pairs, options):
+    model = tiny_model(architecture, z_loss=0.5, **options)
     batch, logits_NV = model.collate(pairs), logits(model, pairs)
     nll = torch.nn.functional.cross_entropy(logits_NV, batch.labels_N, reduction="sum")
     torch.testing.assert_close(model.loss(batch), (nll + 0.5 * logits_NV.logsumexp(-1).square().sum(), nll))
@@ -112,9 +119,9 @@ def test_the_loss_is_cross_entropy_plus_the_squared_log_normaliser(architecture,
     ("layers", "d_model", "tie_embeddings"),
     [(2, 64, True), (2, 128, True), (4, 256, True), (2, 64, False), (4, 256, False), (2, 512, False)],
 )
-def test_the_first_loss_is_near_that_of_a_uniform_guess(architecture, layers, d_model, tie_embeddings):
+def test_the_first_loss_is_near_that_of_a_uniform_guess(transformer, layers, d_model, tie_embeddings):
     torch.manual_seed(0)
-    config = ModelConfig(architecture, layers, d_model=d_model, d_ff=d_model, heads=4, tie_embeddings=tie_embeddings)
+    config = ModelConfig(transformer, layers, d_model=d_model, d_ff=d_model, heads=4, tie_embeddings=tie_embeddings)
     model, rng = config.build(4096), np.random.default_rng(0)
     batch = model.collate([Pair(rng.integers(3, 4096, 12), rng.integers(3, 4096, 15)) for _ in range(4)])
     with torch.no_grad():
@@ -130,3 +137,46 @@ def test_attention_to_an_empty_input_gives_queries_and_keys_no_gradient(tiny_mod
     for attention in model.decoder.cross_attention:
         assert attention.query.weight.grad.count_nonzero() == attention.key.weight.grad.count_nonzero() == 0
         assert attention.value.weight.grad.any()
+
+
+@WITH_OPTIONS
+def test_feeding_other_tokens_is_teacher_forcing_on_them_with_the_old_labels(architecture, tiny_model, pairs, options):
+    model, others = tiny_model(architecture, **options), [Pair(inputs, targets[::-1]) for inputs, targets in pairs]
+    batch = model.collate(pairs).feeding(model.collate(others).labels_N)
+    assert batch.labels_N.equal(model.collate(pairs).labels_N)
+    assert model(batch).equal(logits(model, others))
+
+
+def test_the_bottleneck_hides_every_encoder_position_but_the_first(tiny_model, pairs):
+    def logits_when_moved(model, position):
+        shift = torch.zeros(len(pairs[2].inputs) + 1, 1).index_fill(0, torch.tensor(position), 1.0)
+        with model.encoder.register_forward_hook(lambda module, inputs, output: output + shift):
+            return logits(model, [pairs[2]])
+
+    for seen, expected in (("all", list(range(8))), ("first", [0])):
+        model = tiny_model(cross_attention=seen)
+        before = logits(model, [pairs[2]])
+        assert [at for at in range(8) if not logits_when_moved(model, at).equal(before)] == expected
+
+
+def test_an_explanation_has_a_row_for_each_target_and_a_column_for_each_input(architecture, tiny_model, pairs):
+    model = tiny_model(architecture).eval()
+    attention, p_gen = model.explain(model.collate([pairs[2]]))
+    assert (p_gen is not None) == (architecture == "pointer_generator")
+    if architecture == "lstm":
+        assert attention is None
+    else:
+        assert attention.shape == (*((1, 1) if model.config.family.is_recurrent else (2, 4)), 6, 8)
+        sums = attention.sum(-1)
+        assert sums.allclose(torch.tensor(1.0)) if model.config.encoder_depth else (sums < 1).all()
+
+
+def test_unknown_words_of_a_pair_are_read_as_the_unknown_token(architecture, tiny_model):
+    model = tiny_model(architecture)
+    marked, plain = (
+        logits(model, [Pair(np.array([5, first, 6, second]), np.array([second, 7]))])
+        for first, second in ((-1, -2), (2, 2))
+    )
+    # The pointer-generator moves the chance of copying them from the unknown token to their own ids.
+    assert marked[:, 3:64].equal(plain[:, 3:64])
+    assert marked.shape[1] == (66 if model.copies else 64)

@@ -1,0 +1,64 @@
+"""What every tokenizer does."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lightning_modules.vocabulary import UNKNOWN, Vocabulary
+
+UNKNOWN_TEXT = "<unk>"
+END_MARKS = (".", "!", "?")
+
+
+class Tokenizer(ABC):
+    """Of the targets, and of the inputs too unless it has a `source`."""
+
+    def __init__(self, pieces: Sequence[str], sentinels: int) -> None:
+        ends = tuple(token for token, piece in enumerate(pieces) if piece.endswith(END_MARKS))
+        self.vocabulary = Vocabulary(len(pieces) + sentinels, sentinels=sentinels, sentence_ends=ends)
+        self.lowercases = False
+        self.source: Tokenizer | None = None
+        self.source_size: int | None = None
+        """The rows that a model keeps for the source's ids."""
+        self._pieces = pieces
+
+    def encode(self, texts: Sequence[str]) -> list[list[int]]:
+        """The ids of each text, with no end token. Several threads may call it at once."""
+        return self._encode(list(map(self._folded, texts)))
+
+    def encode_arrays(self, texts: Sequence[str]) -> list[NDArray[np.int32]]:
+        return [np.array(ids, np.int32) for ids in self.encode(texts)]
+
+    def encode_pairs(self, inputs: Sequence[str], targets: Sequence[str]) -> list[tuple[list[int], list[int]]]:
+        """In both, the k-th of the input's `unknown_words` is -1 - k."""
+        return list(zip((self.source or self).encode(inputs), self.encode(targets), strict=True))
+
+    @abstractmethod
+    def decode(self, ids: Iterable[int], input: str = "") -> str:
+        """Padding and the end token give no text. The ids after the vocabulary are the unknown words of `input`."""
+
+    def pieces(self, ids: Iterable[int], input: str = "") -> list[str]:
+        """A name for each id, to show to people. An unknown word of `input` is known by either of its ids."""
+        size, copied = self.vocabulary.size, list(dict.fromkeys(self.unknown_words(input)))
+
+        def name(token: int) -> str:
+            if not 0 <= token < size:
+                number = -1 - token if token < 0 else token - size
+                return copied[number] if number < len(copied) else UNKNOWN_TEXT
+            if token >= len(self._pieces):
+                return f"<extra_id_{size - 1 - token}>"
+            return ("<pad>", "</s>", UNKNOWN_TEXT)[token] if token <= UNKNOWN else self._pieces[token]
+
+        return [name(int(token)) for token in ids]
+
+    def unknown_words(self, text: str) -> list[str]:
+        """With their repeats. Only a vocabulary of whole words has any."""
+        return []
+
+    def _folded(self, text: str) -> str:
+        return text.lower() if self.lowercases else text
+
+    @abstractmethod
+    def _encode(self, texts: list[str]) -> list[list[int]]: ...

@@ -1,0 +1,21 @@
+"""Refuses a task that an arm's tokenizer would make impossible, or would score on nothing."""
+
+from benchmark.experiment.arms import Arm
+
+
+def check_writable(arm: Arm) -> None:
+    tokenizer = arm.settings.tokenizer
+    is_ours = not (tokenizer.pretrained or arm.released)
+    for task in arm.tasks:
+        for leaf in task.leaves:
+            if "unknown_word_recall" in leaf.metrics and not (is_ours and tokenizer.kind == "words"):
+                raise leaf.node.error(
+                    f'unknown_word_recall needs unknown words, and the tokenizer of "{arm.name}" spells every word. '
+                    "Set tokenizer.kind: words, or remove the metric."
+                )
+            capitals = [label for label in leaf.labels or () if label != label.lower()]
+            if capitals and is_ours and tokenizer.lowercase and not arm.settings_for(task).evaluate.rank_labels:
+                raise leaf.node.error(
+                    f'with tokenizer.lowercase, "{arm.name}" can never write the label "{capitals[0]}". '
+                    "Write the labels in lower case, or set evaluate.rank_labels: true."
+                )
