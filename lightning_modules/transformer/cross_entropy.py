@@ -41,11 +41,13 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
             hidden_MD, labels_M1 = hidden_ND[chunk], labels_N[chunk, None]
             # Autocast may lower the three matrix products; all else keeps the precision of the weights.
             logits_MV = linear(hidden_MD, output_VD, bias_V)
-            chances_MV = logits_MV.softmax(-1, dtype=output_VD.dtype)
-            # Any token's logit less its log-probability is the log-normaliser, and the likeliest cannot underflow.
-            log_normaliser_M1 = logits_MV.amax(-1, keepdim=True) - chances_MV.amax(-1, keepdim=True).log()
-            log_normalisers.append(log_normaliser_M1)
             label_logits.append(logits_MV.gather(1, labels_M1))
+            highest_M1 = logits_MV.amax(-1, keepdim=True)
+            in_place = logits_MV if logits_MV.dtype == output_VD.dtype else None
+            chances_MV = torch.softmax(logits_MV, -1, dtype=output_VD.dtype, out=in_place)
+            # Any token's logit less its log-probability is the log-normaliser, and the likeliest cannot underflow.
+            log_normaliser_M1 = highest_M1 - chances_MV.amax(-1, keepdim=True).log()
+            log_normalisers.append(log_normaliser_M1)
 
             gradient_MV = chances_MV.mul_(1 + 2 * z_loss * log_normaliser_M1)
             gradient_MV = gradient_MV.scatter_(1, labels_M1, gradient_MV.gather(1, labels_M1) - 1).to(logits_MV.dtype)
