@@ -28,7 +28,7 @@ def test_every_arm_is_scored_and_is_a_different_model(reports, name):
         rows = list(csv.DictReader(file))
     assert {row["status"] for row in rows} == {"ok"}
     losses = [row["value"] for row in rows if (row["task"], row["metric"]) == ("punctuation", "bits_per_byte")]
-    assert len(set(losses)) == len({row["arm"] for row in rows}) > 1
+    assert len(set(losses)) == len({row["arm"] for row in rows} - {"beam_search"}) > 1  # which reuses a model
 
 
 @pytest.mark.parametrize(

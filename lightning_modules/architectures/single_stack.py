@@ -47,8 +47,8 @@ class DecoderOnly(Transformer):
     def collate(self, pairs: Sequence[Pair], pack: bool = True) -> SingleStackBatch:
         prefixes = [_prefix(pair.inputs) for pair in pairs]
         fed = [np.concatenate([prefix, pair.targets]) for prefix, pair in zip(prefixes, pairs, strict=True)]
-        past_prefix_M = flatten(
-            [np.arange(len(tokens)) - len(prefix) for prefix, tokens in zip(prefixes, fed, strict=True)]
+        past_prefix_M = torch.cat(
+            [torch.arange(len(tokens)) - len(prefix) for prefix, tokens in zip(prefixes, fed, strict=True)]
         )
         (layout,) = lay_out(fed, pack=pack)
         return SingleStackBatch(

@@ -117,3 +117,18 @@ def test_a_model_that_cannot_be_had_is_refused_in_one_line(tmp_path, monkeypatch
     (tmp_path / "empty").mkdir()
     with pytest.raises(InputError, match=f'^cannot load the tokenizer of "{name}": .*use a folder.$'):
         copy_released_tokenizer(name, None, tmp_path / "copy")
+
+
+def test_berts_wordpieces_and_size_are_kept_under_our_ids(tmp_path):
+    try:
+        theirs = AutoTokenizer.from_pretrained(name := "google-bert/bert-base-uncased")
+    except OSError as error:
+        pytest.skip(f"{name} cannot be downloaded: {error}")
+    copy_released_tokenizer(name, None, tmp_path)
+    ours = load_tokenizer(tmp_path)
+    assert ours.vocabulary.size == len(theirs) == 30_522
+    for text in [*TEXTS, "A man's T-shirt isn't unaffordable."]:
+        (ids,) = ours.encode([text])
+        assert [piece.replace("<unk>", "[UNK]") for piece in ours.pieces(ids)] == theirs.tokenize(text)
+        assert ours.decode([0, *ids, 1]) == theirs.decode(theirs(text).input_ids, skip_special_tokens=True)
+    assert not {0, 1} & set(*ours.encode(["[PAD] [SEP]"]))

@@ -2,7 +2,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from lightning_modules.transformer.cross_entropy import CPU_CHUNK_TOKENS, GPU_CHUNK_TOKENS, cross_entropy
+from lightning_modules.transformer.cross_entropy import (
+    CPU_CHUNK_TOKENS,
+    GPU_CHUNK_TOKENS,
+    ONEDNN_LEAST_ROWS,
+    cross_entropy,
+)
 
 Z_LOSS = 0.05
 NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -46,3 +51,15 @@ def test_autocast_rounds_the_products_but_not_the_loss(device, tokens):
     torch.testing.assert_close(ours[:2], theirs[:2], rtol=1e-5, atol=0)
     for our_gradient, their_gradient in zip(ours[2:], theirs[2:], strict=True):
         assert (our_gradient - their_gradient).norm() < 0.01 * their_gradient.norm()
+
+
+@pytest.mark.parametrize("rows", [50, ONEDNN_LEAST_ROWS + 3])
+@pytest.mark.parametrize("tokens", [1, CPU_CHUNK_TOKENS + 1])
+def test_a_bias_and_a_large_vocabulary_match_torch(rows, tokens):
+    torch.manual_seed(0)
+    hidden, output, bias = (torch.randn(*shape, requires_grad=True) for shape in ((tokens, 8), (rows, 8), (rows,)))
+    labels = torch.randint(rows, (tokens,))
+    ours = cross_entropy(hidden, output, labels, 0.0, bias)[0]
+    theirs = F.cross_entropy(F.linear(hidden, output, bias), labels, reduction="sum")
+    found, expected = ((loss, *torch.autograd.grad(loss, (hidden, output, bias))) for loss in (ours, theirs))
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
