@@ -28,8 +28,8 @@ from lightning_modules.vocabulary import SENTINELS
 def predict(job: Job) -> dict[str, Any]:
     device, spec = claim_device(job), job.spec
     settings, input_length = Evaluation(**spec["evaluate"]), spec["input_length"]
-    tokenizer = load_tokenizer(job.input("tokenizer"), spec.get("sentinels", SENTINELS))
-    load = lru_cache(maxsize=1)(partial(_load, job, tokenizer, device))
+    tokenizer = tokenizer_of(job)
+    load = lru_cache(maxsize=1)(partial(load_predictor, job, tokenizer, device))
     lines: list[dict[str, Any]] = []
     counts: Counter[str] = Counter()
     sets = [ScoredExamples(job.workspace.step(step_id), settings.limit) for step_id in series(job.inputs, "examples")]
@@ -39,8 +39,7 @@ def predict(job: Job) -> dict[str, Any]:
         (job.folder / HEARTBEAT).write_text(json.dumps(progress))
 
     for part, scored in zip(spec["sets"], sets, strict=True):
-        answering = Answering(tokenizer, spec["precision"], input_length, settings, part["ranked"])
-        rows = answering.rows(load(part["judge"]), scored, tell_done)
+        rows = answering_of(job, tokenizer, part).rows(load(part["judge"]), scored, tell_done)
         lines += [row | {"set": part["name"]} for row in rows] if part["name"] else rows
         counts["cut_inputs"] += int((scored.inputs.lengths() > input_length).sum())
         counts["long_references"] += (
@@ -63,7 +62,17 @@ def _changed_references(tokenizer: Tokenizer, scored: ScoredExamples) -> int:
     )
 
 
-def _load(job: Job, tokenizer: Tokenizer, device: torch.device, judge: int | None) -> Predictor:
+def tokenizer_of(job: Job) -> Tokenizer:
+    return load_tokenizer(job.input("tokenizer"), job.spec.get("sentinels", SENTINELS))
+
+
+def answering_of(job: Job, tokenizer: Tokenizer, part: dict[str, Any]) -> Answering:
+    """For one of the job's `sets`."""
+    spec = job.spec
+    return Answering(tokenizer, spec["precision"], spec["input_length"], Evaluation(**spec["evaluate"]), part["ranked"])
+
+
+def load_predictor(job: Job, tokenizer: Tokenizer, device: torch.device, judge: int | None) -> Predictor:
     config, members = ModelConfig(**job.spec["model"]), []
     rows = config.rows(tokenizer.vocabulary.size, tokenizer.source_size)
     try:

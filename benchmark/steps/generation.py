@@ -1,0 +1,94 @@
+"""A predict step's model, tried on texts that are in no data set."""
+
+from collections.abc import Sequence
+from pickle import UnpicklingError
+from typing import NamedTuple, cast
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pytorch_lightning.utilities import move_data_to_device
+
+from benchmark.data.base_tokenizer import Tokenizer
+from benchmark.data.tokenizer import ByteTokenizer
+from benchmark.report.explanation import Explained
+from benchmark.report.heat_maps import Token
+from benchmark.steps.answering import Output
+from benchmark.steps.devices import claim_device
+from benchmark.steps.job import Job, StepError
+from benchmark.steps.predict import answering_of, load_predictor, tokenizer_of
+from lightning_modules.architectures.architecture import Architecture
+from lightning_modules.data.sources import Examples
+from lightning_modules.ensemble import Ensemble
+from lightning_modules.objectives.objective import Pair
+from lightning_modules.vocabulary import PAD, Tokens, with_eos
+
+
+class Generated(NamedTuple):
+    input: str
+    prediction: str
+    read: Tokens
+    """The part of the input that the model read."""
+    lost_tokens: int
+    output: Output
+
+
+class Generation:
+    def __init__(self, job: Job, set: int) -> None:
+        part, self._device = job.spec["sets"][set], claim_device(job)
+        try:
+            self._tokenizer = tokenizer_of(job)
+            self._model = load_predictor(job, self._tokenizer, self._device, part["judge"])
+        except (OSError, EOFError, RuntimeError, UnpicklingError, ValueError) as error:
+            cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+            raise StepError(f"the model in {job.root} cannot be loaded: {cause}. Check its files.") from error
+        self._answering = answering_of(job, self._tokenizer, part)
+        members = self._model.members if isinstance(self._model, Ensemble) else [self._model]
+        self._first_member = cast(Architecture, members[0])
+        self.members, self.config = len(members), self._first_member.config
+
+    def answer(self, inputs: Sequence[str]) -> list[Generated]:
+        answering, found = self._answering, {}
+        encoded, no_targets = zip(*self._tokenizer.encode_pairs(inputs, [""] * len(inputs)), strict=True)
+        examples = Examples(encoded, no_targets, answering.input_length)
+        for batch in answering.batches(np.array([len(tokens) for tokens in encoded])):
+            cut = [examples[index].inputs for index in batch]
+            with answering.computing(self._model):
+                outputs = answering.outputs(self._model, cut)
+            for index, read, output in zip(batch, cut, outputs, strict=True):
+                input, lost = inputs[index], len(encoded[index]) - len(read)
+                found[index] = Generated(input, answering.text(output, input), read, lost, output)
+        return [found[index] for index in range(len(inputs))]
+
+    @torch.inference_mode()
+    def explain(self, generated: Generated) -> Explained:
+        """The model reads its output again, which gives the attention of the one beam that won."""
+        tokenizer, model, output = self._tokenizer, self._first_member, generated.output
+        size, written = tokenizer.vocabulary.size, np.array(output.tokens, np.int64)
+        targets = np.where(written >= size, size - 1 - written, written)  # copies, as a pair holds them
+        with self._answering.computing(model):
+            found = model.explain(move_data_to_device(model.collate([Pair(generated.read, targets)]), self._device))
+        # An output that reached its limit wrote no end token, and a single stack reads none after an empty input.
+        rows = with_eos(targets) if output.has_ended else targets
+        columns = with_eos(generated.read) if len(generated.read) or self.config.encoder_depth else np.array([PAD])
+        return Explained(
+            generated.input,
+            generated.prediction,
+            generated.lost_tokens,
+            output.has_ended,
+            _named(tokenizer.source or tokenizer, columns, generated.input),
+            _named(tokenizer, rows, generated.input),
+            None if found.attention_LHTS is None else _array(found.attention_LHTS[:, :, : len(rows)]),
+            None if found.p_gen_T is None else _array(found.p_gen_T[: len(rows)]),
+        )
+
+
+def _named(tokenizer: Tokenizer, ids: Tokens, input: str) -> list[Token]:
+    names = tokenizer.pieces(ids, input)
+    if isinstance(tokenizer, ByteTokenizer):  # a part of a character is no letter
+        names = [name if name.isascii() else f"<0x{ord(name):02X}>" for name in names]
+    return [Token(name, is_unknown=bool(token < 0)) for name, token in zip(names, ids, strict=True)]
+
+
+def _array(values: torch.Tensor) -> NDArray[np.float32]:
+    return values.float().cpu().numpy()
