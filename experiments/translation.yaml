@@ -20,7 +20,7 @@ scales:
     tokenizer: {pretrained: google-bert/bert-base-uncased, vocab_size: 30_422, source.vocab_size: 31_102}
     finetune.packed: false
   gpu: *course
-  laptop: {tokenizer.vocab_size: 3996, finetune: {budget.epochs: 2, optimizer.lr: 1e-3}}
+  laptop: {tokenizer.vocab_size: 3996, finetune: {budget.epochs: 2, optimizer: {lr: 3e-3, schedule: linear}}}
   demo:  # no translations are packaged, so the model restores a sentence's punctuation
     finetune: {budget: {steps: 600}, optimizer.lr: 3e-3}
     evaluate.limit: 1000
@@ -36,7 +36,7 @@ arms:
   transformer: &transformer
     model: {architecture: encoder_decoder, heads: 8, d_ff: 512, dropout: 0.1, positions: learned, max_positions: 32}
   transformer_bottleneck: {<<: *transformer, model.cross_attention: first}
-  lstm_tuned: {finetune.optimizer: {lr: 3e-3, schedule: linear}}
+  lstm_tuned: {finetune.optimizer: {name: muon, lr: 0.02, schedule: trapezoid}}
 quoted:
   source: >-
     Test BLEU after 10 epochs in the course xufana/dsba_nlp (commit 40167a4, week 4). Its quoted figures are higher

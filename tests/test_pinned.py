@@ -80,7 +80,7 @@ def test_the_same_settings_give_the_same_ids(tmp_path):
         "score": 3,
     }
     ids = sorted(benchmark.plan(EXPERIMENT, workspace=tmp_path)["id"])
-    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "15422f3a15d93d7c"
+    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "d2300281ef67d0d2"
 
 
 @pytest.mark.slow

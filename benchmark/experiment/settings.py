@@ -64,8 +64,8 @@ class TokenizerSettings:
                 raise SettingError(f"source: {error}", *(f"source.{key}" for key in error.keys)) from None
 
     def of_source(self) -> "TokenizerSettings":
-        own = {key: value for key, value in vars(self.source).items() if value is not None}
-        return replace(self, separate=False, source=SourceTokenizer(), **{"pretrained": None} | own)
+        own = {key: value for key, value in vars(self.source).items() if value is not None or key == "pretrained"}
+        return replace(self, separate=False, source=SourceTokenizer(), **own)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ MODELS = {
 def models(request, device):
     torch.manual_seed(0)
     on_cpu = ModelConfig(layers=2, d_model=64, dropout=0.0, **MODELS[request.param]).build(64)
+    for weights in on_cpu.parameters():  # at first attention is so even that the query's gradient is mere rounding
+        torch.nn.init.normal_(weights, std=0.2)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         yield copy.deepcopy(on_cpu).to(device), on_cpu
 

@@ -53,7 +53,8 @@ def ending_model(tiny_model, pairs):
     def build(architecture="encoder_decoder", pairs=pairs, steps=20):
         model = tiny_model(architecture)
         optimizer, batch = torch.optim.Adam(model.parameters(), lr=0.01), model.collate(pairs)
-        for _ in range(steps):
+        # An LSTM starts with small outputs, and takes longer to tell its inputs apart.
+        for _ in range(steps * (3 if model.config.family.is_recurrent else 1)):
             optimizer.zero_grad()
             model.loss(batch)[0].backward()
             optimizer.step()

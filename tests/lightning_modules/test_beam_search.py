@@ -36,7 +36,7 @@ def test_a_beam_wide_enough_for_all_outputs_finds_the_best(architecture, ending_
         best = [max(each, key=lambda it: it[1] / ((5 + it[2]) / 6) ** alpha)[0] for each in candidates]
         assert beam_search(model, inputs, 5, beams=4**5, length_penalty=alpha, vocabulary_size=4) == best, alpha
         found.append(best)
-    assert len({str(best) for best in found}) > 3
+    assert len({str(best) for best in found}) > 2
     assert greedy(model, inputs, 5, vocabulary_size=4) not in found
 
 

@@ -46,7 +46,7 @@ def test_an_ensemble_averages_logits_and_not_probabilities(with_odds):
 
 
 def test_members_of_different_architectures_decode_in_step(ending_model, pairs):
-    members = [ending_model(architecture) for architecture in ARCHITECTURES]
+    members = [ending_model(architecture) for architecture, family in ARCHITECTURES.items() if not family.copies]
     inputs = [pair.inputs for pair in pairs]
     outputs = greedy(Ensemble(members), inputs, 8)
     assert len({len(output) for output in outputs}) > 2
@@ -54,6 +54,11 @@ def test_members_of_different_architectures_decode_in_step(ending_model, pairs):
         pair = Pair(tokens, np.array(output, dtype=np.int64))
         summed = sum(member(member.collate([pair])) for member in members)
         assert summed.argmax(-1).tolist()[:8] == [*output, 1][:8]
+
+
+def test_a_model_that_copies_cannot_join_one_that_does_not(tiny_model):
+    with pytest.raises(ValueError, match="larger vocabulary"):
+        Ensemble([tiny_model("pointer_generator"), tiny_model("lstm")])
 
 
 def test_an_ensemble_of_copies_is_the_model_without_its_dropout(architecture, tiny_model, pairs):
