@@ -113,6 +113,10 @@ def test_the_same_ids_give_the_same_results(tmp_path, monkeypatch):
             "unfreezing": 6.53402,
             "multitask": 6.5828,
             "ensemble": 6.43666,
+            "lstm": 6.21143,
+            "sampling": 6.22413,
+            "pointer": 5.83111,
+            "bottleneck": 6.60173,
         },
         abs=2e-4,
     )
