@@ -75,12 +75,13 @@ def test_the_same_settings_give_the_same_ids(tmp_path):
         "tokenizers": 1,
         "corpus": 1,
         "examples": 2,
+        "overlap": 1,
         "train": 1,
         "predict": 2,
-        "score": 3,
+        "score": 4,
     }
     ids = sorted(benchmark.plan(EXPERIMENT, workspace=tmp_path)["id"])
-    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "d2300281ef67d0d2"
+    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "40cd2b848af5f5be"
 
 
 @pytest.mark.slow

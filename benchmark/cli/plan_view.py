@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmark.cli.costs_view import cost_data, cost_lines
 from benchmark.errors import InputError
-from benchmark.experiment.listing import differences, nested_settings
+from benchmark.experiment.listing import nested_settings, spelt_differences
 from benchmark.sweep.costs import Costs
 from benchmark.sweep.placement import place
 from benchmark.sweep.slurm_options import request_for
@@ -38,10 +38,13 @@ def plan_lines(sweep: Sweep, reports: Path, costs: bool) -> Iterator[str]:
     )
     width = max(len(arm.name) for arm in arms[:MOST_ARMS_LISTED])
     for arm in arms[:MOST_ARMS_LISTED]:
-        changed = ", ".join(f"{key}: {_spelt(value)}" for key, value in differences(arm, baseline).items())
-        what = "the baseline" if arm is baseline else changed or "the same settings as the baseline"
+        own = sweep.plans.get(experiment.axes.baseline_of(arm.name, baseline.name))
+        is_baseline = own is not None and own.arm is arm
+        changed = spelt_differences(arm, own.arm if own and not is_baseline else baseline)
+        what = changed or "the same settings as the baseline"
+        what = "the baseline" + f" of its level, with {changed}" * bool(changed) if is_baseline else what
         row = experiment.paper and experiment.paper.rows.get(arm.name)
-        yield f"{'*' if arm is baseline else ' '} {arm.name:<{width}}  {what}" + f' (the paper\'s "{row}")' * bool(row)
+        yield f"{'*' if is_baseline else ' '} {arm.name:<{width}}  {what}" + f' (the paper\'s "{row}")' * bool(row)
     if len(arms) > MOST_ARMS_LISTED:
         yield f"  and {len(arms) - MOST_ARMS_LISTED:,} more, which --json lists"
     if costs:
@@ -81,9 +84,3 @@ def _whereabouts(sweep: Sweep) -> str:
 
 def _counted(items: Sized, noun: str) -> str:
     return f"{len(items):,} {noun}" + "s" * (len(items) != 1)
-
-
-def _spelt(value: Any) -> str:
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_spelt, value))}]"
-    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

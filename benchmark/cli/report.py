@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -6,10 +7,18 @@ from typer import Argument, Option
 from benchmark.cli import flags
 from benchmark.errors import InputError
 
+_DIRECTION_HELP = "For a metric of CSV files. Repeatable."
+_MARGIN_HELP = "For CSV files, the largest difference that counts as none. Repeatable."
+
 
 def report(
-    sources: Annotated[list[str], Argument(help="An experiment, or CSV files of results.", metavar="SOURCE...")],
+    sources: Annotated[
+        list[str], Argument(help="An experiment, a report's folder, or CSV files.", metavar="SOURCE...")
+    ],
     baseline: Annotated[str | None, Option(help="The arm to compare with.")] = None,
+    lower_is_better: Annotated[list[str] | None, Option(metavar="METRIC", help=_DIRECTION_HELP)] = None,
+    higher_is_better: Annotated[list[str] | None, Option(metavar="METRIC", help=_DIRECTION_HELP)] = None,
+    margin: Annotated[list[str] | None, Option(metavar="TASK=SIZE", help=_MARGIN_HELP)] = None,
     scale: flags.Scale = None,
     seeds: flags.Seeds = None,
     arms: flags.Arms = None,
@@ -19,23 +28,34 @@ def report(
     workspace: flags.Workspace = flags.RUNS,
     reports: flags.Reports = flags.REPORTS,
 ) -> None:
-    """Rebuild a report, from the workspace or from CSV files with arm, seed, task, metric and value."""
+    """Rebuild a report, from the workspace, its own folder, or CSV files with arm, seed, task, metric and value."""
     from rich.console import Console
 
     from benchmark.data.records import file_format
+    from benchmark.report.folder import RECORD, RESULTS
     from benchmark.sweep.opening import open_sweep, reports_folder
-    from benchmark.sweep.reporting import publish_files, publish_report
+    from benchmark.sweep.reporting import Stated, publish_again, publish_files, publish_report
     from benchmark.sweep.summary import result_rows
 
-    folder = reports_folder(reports)
-    are_tables = [file_format(Path(source)) in ("csv", "tsv") for source in sources]
+    folder, paths = reports_folder(reports), list(map(Path, sources))
+    tables = [path / RESULTS if os.path.isfile(path / RECORD) else path for path in paths]  # noqa: PTH113
+    are_tables = [file_format(path) in ("csv", "tsv") for path in tables]
+    stated = Stated(baseline, _directions(lower_is_better or [], higher_is_better or []), _margins(margin or []))
     if all(are_tables):
         if scale or seeds or arms or settings or split:
             raise InputError("--scale, --seeds, --arms, --set and --split are for an experiment. Remove them.")
-        publish_files([Path(source) for source in sources], baseline, folder, Console())
+        if len(paths) == 1 and paths != tables:
+            publish_again(paths[0], stated, folder, Console())
+        else:
+            publish_files(tables, stated, folder, Console())
         return
     if any(are_tables):
         raise InputError("report takes experiments or CSV files, not both at once. Run it for each kind.")
+    if stated.lower_is_better or stated.margins:
+        raise InputError(
+            "--lower-is-better, --higher-is-better and --margin are for CSV files. "
+            "An experiment knows its metrics, and gives a task its margin in the file."
+        )
     for source in sources:
         sweep = open_sweep(
             source,
@@ -54,3 +74,22 @@ def report(
                 "Run it first, or give the --scale, --set and --workspace that it ran with."
             )
         publish_report(sweep, folder, Console())
+
+
+def _directions(lower: list[str], higher: list[str]) -> dict[str, bool]:
+    if both := set(map(str.lower, lower)) & set(map(str.lower, higher)):
+        raise InputError(f'"{min(both)}" is named by both --lower-is-better and --higher-is-better. Remove one.')
+    return dict.fromkeys(lower, True) | dict.fromkeys(higher, False)
+
+
+def _margins(given: list[str]) -> dict[str, float]:
+    from benchmark.experiment.document import from_python
+    from benchmark.experiment.scalars import number
+
+    margins = {}
+    for text in given:
+        task, _, size = text.rpartition("=")
+        if not task or (margin := number(from_python(size, f"--margin {text}"), "a margin")) <= 0:
+            raise InputError(f"--margin {text}: write a task and a size above 0, as in sst2=0.5.")
+        margins[task] = margin
+    return margins

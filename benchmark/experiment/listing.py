@@ -1,13 +1,17 @@
 """An arm's settings as plain data, for people and for other programs."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import is_dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.schema import key_name
 from benchmark.experiment.tasks import Task
+
+_TASK_FILES = re.compile(r"tasks\..+\.(train|validation|test)(/.+)?")
 
 
 def nested_settings(arm: Arm) -> dict[str, Any]:
@@ -35,6 +39,29 @@ def differences(arm: Arm, baseline: Arm) -> dict[str, Any]:
                 f"tasks.{task.name}.{key}": value for key, value in own.items() if (key, value) not in shared.items()
             }
     return found
+
+
+def spelt_differences(arm: Arm, baseline: Arm, *, with_paths: bool = True) -> str:
+    found = differences(arm, baseline)
+    return ", ".join(spelt_settings(found if with_paths else without_folders(found)))
+
+
+def spelt_settings(settings: Mapping[str, Any]) -> list[str]:
+    return [f"{key}: {_spelt(value)}" for key, value in settings.items()]
+
+
+def without_folders(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """For a report, which others read and which stays the same when its data moves."""
+    return {
+        key: [Path(path).name for path in value] if _TASK_FILES.fullmatch(key) and value else value
+        for key, value in settings.items()
+    }
+
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_spelt, value))}]"
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _changed(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:

@@ -4,14 +4,15 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 from benchmark.data.files import expanded
 from benchmark.errors import InputError
 from benchmark.experiment import pretrained, scalars, shipped, unheeded
-from benchmark.experiment.arms import MAX_RUNS, Arm, patched, read_changes
+from benchmark.experiment.arms import MAX_RUNS, Arm, Changes, on_ladder, patched, read_changes
+from benchmark.experiment.axes import Axes
 from benchmark.experiment.document import Node, from_python, parse, read_document
 from benchmark.experiment.layering import stack, together
 from benchmark.experiment.paper import PaperTable, read_paper_table
@@ -55,6 +56,11 @@ class Experiment:
     tuning: Tuning | None
     data_dir: Path | None
     overridden: list[str]
+    axes: Axes
+    source: str
+    """The file's name, or that of the shipped experiment."""
+    folder: Path
+    is_private: bool = False
     paper: PaperTable | None = None
     quoted: Quoted | None = None
     only_scores: bool = False
@@ -70,6 +76,14 @@ class Experiment:
         """Its name in MLflow and Optuna, and its folder among the reports."""
         return f"{self.name}/{self.scale}" + "/test" * (self.split == "test")
 
+    def written_baseline(self, arm: Arm) -> Arm:
+        """The arm's baseline in the file, whatever --arms and --baseline say."""
+        return self._by_name[self.axes.baseline_of(arm.name, self.all_arms[0].name)]
+
+    @cached_property
+    def _by_name(self) -> dict[str, Arm]:
+        return {arm.name: arm for arm in self.all_arms}
+
 
 def load_experiment(source: Source, options: Options) -> Experiment:
     name, root = _document(source)
@@ -79,11 +93,9 @@ def load_experiment(source: Source, options: Options) -> Experiment:
             given[key] = from_python(getattr(options, key), f"--{key}")
     scale = given["scale"].choice("scale", shipped.scales()) if "scale" in given else "demo"
     seeds = _seeds(given["seeds"]) if "seeds" in given else [0, 1, 2]
-    changes = read_changes(given.get("grid"), given.get("arms"))
+    changes, axes = read_changes(given.get("grid"), given.get("arms"), given.get("compare_within"))
     if not changes:
         raise root.error('there are no arms. Add "arms:", with a name and the settings that differ for each.')
-    if (runs := len(changes) * len(seeds)) > MAX_RUNS:
-        raise root.error(f"{runs:,} runs are more than the limit of {MAX_RUNS:,}. Use fewer arms or seeds.")
 
     data_dir = _data_dir(options)
     set_layers = together(_flag_layers("--set", options.set, ""))
@@ -92,8 +104,15 @@ def load_experiment(source: Source, options: Options) -> Experiment:
         overrides.append(read_layer(from_python({"evaluate.split": options.split}, "--split"), "--split"))
     of_file = read_layer(given["settings"], "settings") if "settings" in given else {}
     of_file_at_scale, changes = _at_scale(given.get("scales"), scale, changes)
-    first = _baseline(root, given, changes)
-    arms = _arms(changes, first, [_of_scale(scale), of_file, of_file_at_scale], overrides, data_dir)
+    named, top_rung = list(changes), ""
+    if "ladder" in given:
+        changes, axes = on_ladder(given["ladder"], changes, axes)
+        top_rung = axes.levels[next(reversed(changes))][0] + "/"
+    if (runs := len(changes) * len(seeds)) > MAX_RUNS:
+        raise root.error(f"{runs:,} runs are more than the limit of {MAX_RUNS:,}. Use fewer arms or seeds.")
+    first = _baseline(root, given, changes, axes, named)
+    baselines = {axes.baseline_of(arm, first) for arm in changes}
+    arms = _arms(changes, baselines, [_of_scale(scale), of_file, of_file_at_scale], overrides, data_dir)
     tuning = read_tuning(given["tune"], seeds) if "tune" in given else None
     for arm in arms.values():
         _ = arm.settings, [arm.settings_for(task) for task in arm.tasks]
@@ -101,13 +120,15 @@ def load_experiment(source: Source, options: Options) -> Experiment:
         if tuning:
             tuning.check(arm)
 
-    chosen = _chosen(arms, options.arms)
+    chosen = _chosen(arms, options.arms, axes, named)
     running = [arms[arm] for arm in chosen]
     baseline = first if first in chosen else chosen[0]
     if options.baseline is not None:
-        baseline = from_python(options.baseline, "--baseline").choice("arm", chosen)
+        running_names = [name for name in named if axes.has_ladder and set(axes.on_rungs(name)) & set(chosen)]
+        baseline = from_python(options.baseline, "--baseline").choice("arm", [*chosen, *running_names])
+        baseline = baseline if baseline in arms else next(arm for arm in axes.on_rungs(baseline) if arm in chosen)
     tasks = dict.fromkeys(task.name for arm in arms.values() for task in arm.tasks)
-    quoted = read_quoted(given["quoted"], arms, tasks) if "quoted" in given else None
+    quoted = read_quoted(given["quoted"], named, tasks, top_rung) if "quoted" in given else None
     return Experiment(
         name=name,
         title=given["title"].name("title") if "title" in given else name,
@@ -119,7 +140,11 @@ def load_experiment(source: Source, options: Options) -> Experiment:
         tuning=tuning,
         data_dir=data_dir,
         overridden=_spelt(options.set),
-        paper=read_paper_table(given["paper"], arms) if "paper" in given else None,
+        axes=axes,
+        source="EXPERIMENT" if isinstance(source, Mapping) else Path(source).name,
+        folder=root.folder,
+        is_private="private" in given and scalars.switch(given["private"], "private"),
+        paper=read_paper_table(given["paper"], named, top_rung) if "paper" in given else None,
         quoted=quoted,
         only_scores=options.split is not None and running[0].settings.evaluate.split == "test",
         warnings=[
@@ -146,11 +171,16 @@ def _top_level(root: Node) -> dict[str, Node]:
     return root.fields("an experiment", TOP_KEYS)
 
 
-def _baseline(root: Node, given: dict[str, Node], arms: Collection[str]) -> str:
+def _baseline(root: Node, given: dict[str, Node], arms: Collection[str], axes: Axes, named: list[str]) -> str:
+    """`named` has the arms' names without their rungs."""
     # A grid's level can be named null.
     typed = root.mapping("an experiment").get("baseline")
-    node = typed if typed and typed.is_null and typed.value in arms else given.get("baseline")
-    return node.choice("baseline arm", arms) if node else next(iter(arms))
+    node = typed if typed and typed.is_null and typed.value in named else given.get("baseline")
+    name = node.choice("baseline arm", dict.fromkeys([*named, *arms])) if node else next(iter(arms))
+    name = name if name in arms else axes.on_rungs(name)[0]
+    if node and "compare_within" in given and len(axes.levels[name]) < len(axes.names):
+        raise node.error("with compare_within, the baseline must be a cell of the grid. Name one.")
+    return name
 
 
 def _data_dir(options: Options) -> Path | None:
@@ -176,7 +206,7 @@ def _of_scale(scale: str) -> Layer:
     return read_layer(read_document(path, f"scales/{path.name}"), "a scale")
 
 
-def _at_scale(scales: Node | None, scale: str, changes: dict[str, list[Layer]]) -> tuple[Layer, dict[str, list[Layer]]]:
+def _at_scale(scales: Node | None, scale: str, changes: Changes) -> tuple[Layer, Changes]:
     """The shared settings and the arms at that scale. The other scales are read too, to find their mistakes."""
     found = {}
     for name, node in (scales.fields("scales", shipped.scales()) if scales else {}).items():
@@ -209,7 +239,7 @@ def _spelt(given: Sequence[str] | Mapping[str, Any]) -> list[str]:
 
 
 def _arms(
-    changes: dict[str, list[Layer]], baseline: str, shared: list[Layer], flags: list[Layer], data_dir: Path | None
+    changes: Changes, baselines: Collection[str], shared: list[Layer], flags: list[Layer], data_dir: Path | None
 ) -> dict[str, Arm]:
     """`shared` starts with the scale."""
 
@@ -229,8 +259,8 @@ def _arms(
             for task in task_lists[id(node)]:
                 _check_comparable(task, by_name.setdefault(task.name, task))
         is_released = pretrained.is_named(layers)
-        below, overrides = stacked(name == baseline, is_released), flags if is_released else pretrained.unnamed(flags)
-        if name == baseline:
+        below, overrides = stacked(name in baselines, is_released), flags if is_released else pretrained.unnamed(flags)
+        if name in baselines:
             overrides, own = _with_a_budget_of_its_own(overrides), _with_a_budget_of_its_own(own)
         arms[name] = Arm(name, task_lists[id(node)], below, overrides, own, {})
     return arms
@@ -252,11 +282,13 @@ def _check_comparable(task: Task, namesake: Task) -> None:
         )
 
 
-def _chosen(arms: dict[str, Arm], wanted: str | Sequence[str] | None) -> list[str]:
+def _chosen(arms: dict[str, Arm], wanted: str | Sequence[str] | None, axes: Axes, named: list[str]) -> list[str]:
     if wanted is None:
         return list(arms)
-    node = from_python([wanted] if isinstance(wanted, str) and wanted in arms else wanted, "--arms")
-    names = {item.choice("arm", arms) for item in node.listed()}
+    known = dict.fromkeys([*named, *arms])
+    node = from_python([wanted] if isinstance(wanted, str) and wanted in known else wanted, "--arms")
+    typed = [item.choice("arm", known) for item in node.listed()]
+    names = {arm for name in typed for arm in ([name] if name in arms else axes.on_rungs(name))}
     if not names:
         raise node.error("no arm is named. List some, as in --arms a,b.")
     return [name for name in arms if name in names]

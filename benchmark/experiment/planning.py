@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -67,6 +68,7 @@ class Planner:
         self.preparation = Preparation(experiment, file_hash)
         self._auto_precision = auto_precision
         self._stages = Stages(experiment, self.preparation, self.precision)
+        self._overlap = cache(_overlap)
 
     def runs(self, arm: Arm, seeds: Sequence[int], tasks: Sequence[Task], *, trial: bool = False) -> list[Run]:
         """A tuning trial is scored on a part of the training data, and trained on the rest."""
@@ -86,11 +88,13 @@ class Planner:
             split = "train" if trial else own.evaluate.split
             predicting, inputs = self._predicting(f"{name}: predict {task.name}", arm, task, split, last)
             scoring = Recipe("score", f"{name}: score {task.name}", task.scoring(split))
+            limit = own.evaluate.limit
+            overlap = None if trial else self._overlap(task.name, limit, *_scored_and_seen(inputs, pretraining, last))
             for run, members in zip(runs, models, strict=True):
                 # Released weights with no training are the same for every seed.
                 seed = run.seed if last else None
                 predictions = Step(predicting, seed, **inputs, **numbered("model", members))
-                run.scores[task] = Step(scoring, seed, predictions=predictions)
+                run.scores[task] = Step(scoring, seed, predictions=predictions, overlap=overlap)
         return runs
 
     def precision(self, settings: Settings) -> str:
@@ -124,6 +128,23 @@ class Planner:
         context = {"places_in_mixture": [places[leaf.name] for leaf in task.leaves if leaf.name in places]}
         recipe = Recipe("predict", label, spec, context, needs, len(sets) * (evaluate.limit or GUESSED_EXAMPLES))
         return recipe, {"tokenizer": tokenizer, **numbered("examples", examples)}
+
+
+def _scored_and_seen(
+    predicting: dict[str, Step], *stages: Stage | None
+) -> tuple[tuple[Step, ...], tuple[Step, ...], Step | None]:
+    """The examples that are scored, those that are trained on, and the corpus."""
+    inputs = [stage.inputs for stage in stages if stage]
+    training = {step.id: step for each in inputs for step in series(each, "examples")}
+    return tuple(series(predicting, "examples")), tuple(training.values()), inputs[0].get("corpus") if inputs else None
+
+
+def _overlap(
+    task: str, limit: int | None, scored: tuple[Step, ...], training: tuple[Step, ...], corpus: Step | None
+) -> Step | None:
+    recipe = Recipe("overlap", f"look for {task} in the training data", {"limit": limit})
+    inputs = numbered("examples", scored) | numbered("training", training)
+    return Step(recipe, None, corpus=corpus, **inputs) if training or corpus else None
 
 
 def _pretrained(stage: Stage, seed: int, released: Step | None, settings: Settings) -> list[Step | None]:

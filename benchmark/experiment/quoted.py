@@ -24,7 +24,8 @@ class Quoted:
     warnings: list[str]
 
 
-def read_quoted(node: Node, arms: Collection[str], tasks: Collection[str]) -> Quoted:
+def read_quoted(node: Node, arms: Collection[str], tasks: Collection[str], rung: str) -> Quoted:
+    """`rung` starts the names of the arms that the figures stand beside."""
     given = node.fields("quoted", _KEYS)
     for key, meaning in _KEYS.items():
         if key not in given or given[key].value == {}:
@@ -33,7 +34,7 @@ def read_quoted(node: Node, arms: Collection[str], tasks: Collection[str]) -> Qu
     for heading, column in given["figures"].mapping("figures").items():
         if (name := replace(column, value=heading).name("a heading")) in figures:
             raise column.error(f'"{name}" is given twice. Remove one.')
-        figures[name] = _column(column, name, arms)
+        figures[name] = {rung + arm: figure for arm, figure in _column(column, name, arms).items()}
     task = given["task"].name("task")
     task = task if task in tasks else next((own for own in tasks if own.lower() == task.lower()), task)
     return Quoted(given["source"].name("source"), task, figures, list(_unknown(given["task"], task, tasks)))

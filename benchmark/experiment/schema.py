@@ -15,7 +15,10 @@ from lightning_modules.checks import suggestion
 from lightning_modules.optimizers.config import OptimizerConfig
 
 STAGES = ("pretrain", "finetune")
-TOP_KEYS = ("title", "scale", "seeds", "baseline", "settings", "scales", "arms", "grid", "tune", "paper", "quoted")
+TOP_KEYS = (
+    *("title", "scale", "seeds", "baseline", "settings", "scales", "arms", "grid", "compare_within", "ladder"),
+    *("tune", "paper", "quoted", "private"),
+)
 _SHORTHAND: dict[type, str] = {
     CorpusSettings: "path",
     ObjectiveSettings: "name",

@@ -30,7 +30,7 @@ class Stage(NamedTuple):
 
 class Stages:
     def __init__(self, experiment: Experiment, preparation: Preparation, precision: Callable[[Settings], str]) -> None:
-        self._baseline, self._preparation, self._precision = experiment.all_arms[0], preparation, precision
+        self._experiment, self._preparation, self._precision = experiment, preparation, precision
         self._mixtures = Mixtures(experiment.data_dir)
 
     def stage(self, arm: Arm, name: str, scored: Task, label: str, trial: bool) -> Stage:
@@ -87,7 +87,7 @@ class Stages:
             "checkpoint_seconds": settings.checkpoint_seconds,
             "footprint": vars(needs.footprint),
             "check_batch_size": settings.evaluate.batch_size,
-            "matched_rows": sizes.planned_rows(self._baseline),
+            "matched_rows": sizes.planned_rows(self._experiment.written_baseline(arm)),
             "credits": [credit for member in members for credit in member.leaf.credits],
         }
         work = spec["budget"].get("steps", _GUESSED_STEPS) * stage.batch_size
@@ -120,7 +120,7 @@ class Stages:
         self, arm: Arm, scored: Task, spec: dict[str, Any], inputs: dict[str, Step], trial: bool
     ) -> None:
         """What an example costs is known only once the data is tokenized, so the step gets the baseline's as well."""
-        name, baseline = spec["stage"], self._baseline
+        name, baseline = spec["stage"], self._experiment.written_baseline(arm)
         namesake = next((task for task in baseline.tasks if task.name == scored.name), scored)
         if not getattr(baseline.settings_for(namesake), name):
             raise arm.stacked_for(scored)[f"{name}.budget.flops"].node.error(

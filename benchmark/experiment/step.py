@@ -18,9 +18,10 @@ VERSIONS = {
     "tokenizers": 1,
     "corpus": 1,
     "examples": 2,
+    "overlap": 1,
     "train": 1,
     "predict": 2,
-    "score": 3,
+    "score": 4,
 }
 MEMBER_STRIDE = 2**31
 """Further members of an ensemble have their run's seed plus a multiple of this, which no run's seed reaches."""

@@ -26,6 +26,6 @@ METRICS = TEXT_METRICS + LIKELIHOOD_METRICS + COUNTED_METRICS
 NEED_LABELS = ("f1", "invalid_rate")
 
 NEED_NUMBERS = ("pearson", "spearman")
-PER_TOKEN = ("token_accuracy", "nll", "free_running_accuracy")
+PER_TOKEN = ("token_accuracy", "nll", "free_running_accuracy", "unknown_word_recall")
 
 LOWER_IS_BETTER = ("invalid_rate", "nll", "bits_per_byte")

@@ -3,20 +3,19 @@
 import re
 import string
 from collections import Counter
-from statistics import fmean
 
-from benchmark.metrics.local_metric import LocalMetric
+from benchmark.metrics.local_metric import MeanMetric
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(a|an|the)\b")
 
 
-class _BestAnswer(LocalMetric):
-    def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
-        return 100 * fmean(
+class _BestAnswer(MeanMetric):
+    def shares(self, predictions: list[str], references: list[list[str]]) -> list[float]:
+        return [
             max(self.agreement(_words(prediction), _words(answer)) for answer in answers)
             for prediction, answers in zip(predictions, references, strict=True)
-        )
+        ]
 
     def agreement(self, predicted: list[str], answer: list[str]) -> float:
         raise NotImplementedError

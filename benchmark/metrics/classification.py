@@ -6,21 +6,21 @@ White space around a label does not count. Of several references, any one is rig
 from statistics import fmean
 
 from benchmark.errors import InputError
-from benchmark.metrics.local_metric import LocalMetric
+from benchmark.metrics.local_metric import LocalMetric, MeanMetric
 from benchmark.metrics.numbers import as_number
 from lightning_modules.checks import suggestion
 
 _INVALID = -1
 
 
-class Accuracy(LocalMetric):
+class Accuracy(MeanMetric):
     """The share of predictions that equal a reference."""
 
-    def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
-        return 100 * fmean(
+    def shares(self, predictions: list[str], references: list[list[str]]) -> list[float]:
+        return [
             prediction.strip() in map(str.strip, answers)
             for prediction, answers in zip(predictions, references, strict=True)
-        )
+        ]
 
 
 class InvalidRate(LocalMetric):

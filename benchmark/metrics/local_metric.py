@@ -1,9 +1,14 @@
 """The base of our `evaluate` metrics, which need no hub."""
 
+from collections.abc import Sequence
+from statistics import fmean
 from typing import Any
 
 import datasets
 import evaluate
+
+Subsets = Sequence[Sequence[int]]
+"""Each holds the numbers of some examples."""
 
 
 class LocalMetric(evaluate.Metric):
@@ -20,3 +25,21 @@ class LocalMetric(evaluate.Metric):
 
     def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
         raise NotImplementedError
+
+    def on_subsets(self, subsets: Subsets, *, labels: list[str] | None, **inputs: Any) -> list[float]:
+        chosen = ({name: [column[row] for row in rows] for name, column in inputs.items()} for rows in subsets)
+        return [self._compute(labels=labels, **each)["score"] for each in chosen]
+
+
+class MeanMetric(LocalMetric):
+    """The mean of a share for each example, in percent."""
+
+    def shares(self, predictions: list[str], references: list[list[str]]) -> list[float]:
+        raise NotImplementedError
+
+    def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
+        return 100 * fmean(self.shares(predictions, references))
+
+    def on_subsets(self, subsets: Subsets, *, labels: list[str] | None, **inputs: Any) -> list[float]:
+        shares = self.shares(**inputs)
+        return [100 * fmean([shares[row] for row in rows]) for rows in subsets]

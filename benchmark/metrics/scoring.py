@@ -1,14 +1,15 @@
 """Rows of predictions -> scores."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmark.errors import InputError
 from benchmark.metrics import LOWER_IS_BETTER, answers, classification, correlation, overlap, ratios
-from benchmark.metrics.local_metric import LocalMetric
+from benchmark.metrics.local_metric import LocalMetric, Subsets
 from benchmark.metrics.reporting import AVERAGE, OF_BENCHMARKS, Scoring, criteria, measured
 from benchmark.metrics.rules import RULES, Rows
 from lightning_modules.checks import suggestion
@@ -40,14 +41,14 @@ _ROW_KEYS = {"predictions": "prediction"}
 
 def score_task(scoring: Scoring, rows: Rows) -> dict[str, float]:
     """All the scores that `reported` names. Where a task has several sets, a row's `set` names its own."""
-    return _score_task(scoring, _by_set(rows), "")
+    return _score_task(scoring, by_set(rows), "")
 
 
 def merit(scoring: Scoring, rows: Rows) -> float:
     """How good a checkpoint is for one task, higher being better: the mean of its `criteria`, over the rows' sets."""
     return fmean(
         -value if name in LOWER_IS_BETTER else value
-        for part in _by_set(rows).values() or [rows]
+        for part in by_set(rows).values() or [rows]
         for name, value in _score_set(scoring, criteria(scoring), part).items()
     )
 
@@ -75,7 +76,7 @@ def _score_set(scoring: Scoring, names: Sequence[str], rows: Rows) -> dict[str, 
     return {name: score([name], RULES[scoring["rule"]](name, rows), scoring["labels"])[name] for name in names}
 
 
-def _by_set(rows: Rows) -> Mapping[str, Rows]:
+def by_set(rows: Rows) -> Mapping[str, Rows]:
     sets = defaultdict(list)
     for row in rows:
         sets[row.get("set", "")].append(row)
@@ -101,12 +102,27 @@ def score(
     if not predictions:
         raise InputError("there are no examples to score. Check the task's evaluation split.")
     scores = {}
+    for name in metrics:
+        with _opened(name) as metric:
+            found = metric.compute(**_columns(metric, predictions), labels=list(labels) if labels else None)
+            scores[name] = found["score"]
+    return scores
+
+
+def score_subsets(name: str, rows: Rows, labels: Sequence[str] | None, subsets: Subsets) -> list[float]:
+    """As `score` on each subset of the rows, but with the work on each example done once."""
+    with _opened(name) as metric:
+        return metric.on_subsets(subsets, labels=list(labels) if labels else None, **_columns(metric, rows))
+
+
+@contextmanager
+def _opened(name: str) -> Iterator[LocalMetric]:
+    if name not in METRIC_CLASSES:
+        raise InputError(f'unknown metric "{name}". {suggestion(name, METRIC_CLASSES)}')
     # Even a metric that is kept in memory makes its cache folder, by default under the home folder.
     with TemporaryDirectory() as cache:
-        for name in metrics:
-            if name not in METRIC_CLASSES:
-                raise InputError(f'unknown metric "{name}". {suggestion(name, METRIC_CLASSES)}')
-            metric = METRIC_CLASSES[name](keep_in_memory=True, cache_dir=cache, seed=0)
-            inputs = {column: [row[_ROW_KEYS.get(column, column)] for row in predictions] for column in metric.inputs()}
-            scores[name] = metric.compute(**inputs, labels=list(labels) if labels else None)["score"]
-    return scores
+        yield METRIC_CLASSES[name](keep_in_memory=True, cache_dir=cache, seed=0)
+
+
+def _columns(metric: LocalMetric, rows: Rows) -> dict[str, list[Any]]:
+    return {column: [row[_ROW_KEYS.get(column, column)] for row in rows] for column in metric.inputs()}

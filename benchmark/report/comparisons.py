@@ -1,26 +1,17 @@
-"""Each arm against the baseline on each task, with a verdict that is corrected over the whole table."""
+"""Each arm against its baseline on each task, with a verdict that is corrected over the whole table."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from enum import Enum
 
 from benchmark.errors import InputError
+from benchmark.experiment.axes import Axes
+from benchmark.report.difference import Difference, Obstacle, difference
 from benchmark.report.scores import Column, Score, Scores
-from benchmark.report.significance import ALPHA, Estimate, holm, welch
+from benchmark.report.significance import ALPHA, holm
 from lightning_modules.checks import suggestion
 
-# A spread this small beside the score is floating-point rounding, not variation between seeds.
-_ROUNDING = 1e-12
-
-
-class Obstacle(Enum):
-    """Why a comparison cannot be tested."""
-
-    NO_BASELINE = "the baseline has no result for the task"
-    BROKEN = "a seed of the arm or the baseline diverged or failed"
-    UNFINISHED = "the arm or the baseline has no finished seed yet"
-    ONE_SEED = "the arm or the baseline has only one seed, so the spread between seeds is unknown"
-    NO_VARIANCE = "there is no variance between seeds on either side, so there is no spread to test against"
+_NO_AXES = Axes()
 
 
 @dataclass(frozen=True)
@@ -40,76 +31,88 @@ class Comparison:
     n_baseline: int
     p_equivalent: float | None
     obstacle: Obstacle | None
+    baseline: str
+    example_error: float | None
+    more_seeds: int | None
 
 
-def compare(scores: Scores, baseline: str, margins: Mapping[str, float]) -> list[Comparison]:
+def compare(scores: Scores, baseline: str, margins: Mapping[str, float], axes: Axes = _NO_AXES) -> list[Comparison]:
     if baseline not in scores.seeds:
         hint = suggestion(baseline, scores.seeds) if scores.seeds else "There are no results yet."
         raise InputError(f'the baseline "{baseline}" is not an arm of these results. {hint}')
+    baselines = {arm: axes.baseline_of(arm, baseline) for arm in scores.seeds}
     pairs = {
         (arm, column.task): column
         for arm in scores.seeds
         for column in scores.columns
-        if arm != baseline and arm in column.scores
+        if arm != baselines[arm] and arm in column.scores
     }
-    outcomes = {
-        (arm, task): _estimate(column.scores[arm], column.scores.get(baseline)) for (arm, task), column in pairs.items()
-    }
-    estimates = {key: outcome for key, outcome in outcomes.items() if isinstance(outcome, Estimate)}
-    different = holm({key: estimate.p_different() for key, estimate in estimates.items()})
-    equivalent = holm(
-        {
-            (arm, task): estimate.p_equivalent(margins[task])
-            for (arm, task), estimate in estimates.items()
-            if task in margins
-        }
-    )
-    return [
-        _comparison(key[0], baseline, column, outcomes[key], different.get(key), equivalent.get(key))
-        for key, column in pairs.items()
-    ]
+    found = {(arm, task): difference(column, arm, baselines[arm]) for (arm, task), column in pairs.items()}
+    estimates = {key: each.estimate() for key, each in found.items() if isinstance(each, Difference)}
+    unadjusted = {key: estimate.p_different() for key, estimate in estimates.items()}
+    different = holm(unadjusted)
+    equivalent = holm({key: each.p_equivalent(margins[key[1]]) for key, each in estimates.items() if key[1] in margins})
+    # Holm's strictest level, which holds whatever the other comparisons come to.
+    levels = (ALPHA / max(1, len(different)), ALPHA / max(1, len(equivalent)))
+    comparisons = []
+    for key, column in pairs.items():
+        (arm, task), outcome = key, found[key]
+        score, base = column.scores[arm], column.scores.get(baselines[arm], Score())
+        delta = None
+        if score.mean is not None and base.mean is not None and outcome is not Obstacle.UNLIKE_TOKENS:
+            delta = score.mean - base.mean
+        low, high = estimates[key].interval() if key in estimates else (None, None)
+        verdict = _verdict(column, delta or 0, different.get(key, 1), equivalent.get(key, 1))
+        tested = outcome if isinstance(outcome, Difference) else None
+        is_open = verdict == "inconclusive"
+        comparisons.append(
+            Comparison(
+                arm=arm,
+                task=task,
+                metric=column.metric,
+                delta=delta,
+                low=low,
+                high=high,
+                p=different.get(key),
+                verdict=verdict,
+                p_unadjusted=unadjusted.get(key),
+                n=len(score.values),
+                n_baseline=len(base.values),
+                p_equivalent=equivalent.get(key),
+                obstacle=outcome if isinstance(outcome, Obstacle) else None,
+                baseline=baselines[arm],
+                example_error=tested.examples.size if tested and tested.examples else None,
+                more_seeds=tested.more_seeds(*levels, margins.get(task)) if tested and is_open else None,
+            )
+        )
+    return comparisons
 
 
-def _estimate(score: Score, base: Score | None) -> Estimate | Obstacle:
-    if base is None:
-        return Obstacle.NO_BASELINE
-    if score.broken or base.broken:
-        return Obstacle.BROKEN
-    if score.mean is None or base.mean is None:
-        return Obstacle.UNFINISHED
-    if score.deviation is None or base.deviation is None:
-        return Obstacle.ONE_SEED
-    if score.deviation <= _ROUNDING * abs(score.mean) and base.deviation <= _ROUNDING * abs(base.mean):
-        return Obstacle.NO_VARIANCE
-    return welch(score.mean - base.mean, score.deviation, len(score.values), base.deviation, len(base.values))
+def _verdict(column: Column, delta: float, p: float, p_equivalent: float) -> str:
+    # Equivalence comes first: the margin says that a smaller difference does not matter, even a real one.
+    if p_equivalent < ALPHA:
+        return "equivalent"
+    if p < ALPHA:
+        return "better" if (delta < 0) == column.lower_is_better else "worse"
+    return "inconclusive"
 
 
-def _comparison(
-    arm: str, baseline: str, column: Column, outcome: Estimate | Obstacle, p: float | None, p_equivalent: float | None
-) -> Comparison:
-    score, base = column.scores[arm], column.scores.get(baseline, Score())
-    low = high = p_unadjusted = None
-    verdict = "inconclusive"
-    if isinstance(outcome, Estimate):
-        low, high = outcome.interval()
-        p_unadjusted = outcome.p_different()
-        # Equivalence comes first: the margin says that a smaller difference does not matter, even a real one.
-        if p_equivalent is not None and p_equivalent < ALPHA:
-            verdict = "equivalent"
-        elif p is not None and p < ALPHA:
-            verdict = "better" if (outcome.delta < 0) == column.lower_is_better else "worse"
-    return Comparison(
-        arm=arm,
-        task=column.task,
-        metric=column.metric,
-        delta=None if score.mean is None or base.mean is None else score.mean - base.mean,
-        low=low,
-        high=high,
-        p=p,
-        verdict=verdict,
-        p_unadjusted=p_unadjusted,
-        n=len(score.values),
-        n_baseline=len(base.values),
-        p_equivalent=p_equivalent,
-        obstacle=outcome if isinstance(outcome, Obstacle) else None,
-    )
+def among_the_best(scores: Scores, baseline: str, axes: Axes) -> set[tuple[str, str]]:
+    """The arms and tasks whose score cannot be told from the best of those that share their baseline."""
+    groups = defaultdict(list)
+    for arm in scores.seeds:
+        groups[axes.baseline_of(arm, baseline)].append(arm)
+    return {(arm, column.task) for column in scores.columns for arms in groups.values() for arm in _best(column, arms)}
+
+
+def _best(column: Column, arms: list[str]) -> Iterator[str]:
+    """None of them, if some cannot be tested: a score that is not bold must be one that was shown to be worse."""
+    means = {arm: mean for arm in arms if arm in column.scores and (mean := column.scores[arm].mean) is not None}
+    if len(means) < 2:
+        return
+    best = (min if column.lower_is_better else max)(means, key=means.__getitem__)
+    found = {arm: difference(column, arm, best) for arm in means if means[arm] != means[best]}
+    chances = {arm: each.estimate().p_different() for arm, each in found.items() if isinstance(each, Difference)}
+    if len(chances) == len(found) and column.scores[best].deviation is not None:
+        adjusted = holm(chances)
+        yield from (arm for arm in means if adjusted.get(arm, 1) >= ALPHA)

@@ -1,8 +1,10 @@
-"""What a report says beyond the numbers."""
+"""What a report says beyond the numbers. It is stored in report.json, so a new field needs a default."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+from benchmark.experiment.axes import Axes
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,65 @@ class Quotation:
 
 
 @dataclass(frozen=True)
+class PaperScores:
+    """A table of the T5 paper, by our arm and then by its task. A `doubtful` row is shown, and not ranked."""
+
+    table: int
+    scores: Mapping[str, Mapping[str, float]]
+    doubtful: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Size:
+    """Of one run of an arm: all its training, on all tasks."""
+
+    parameters: int
+    flops: float
+    tokens: float
+
+
+@dataclass(frozen=True)
+class Check:
+    """A sentence of the fairness audit."""
+
+    topic: str
+    text: str
+    is_concern: bool = False
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Steps and losses, of those arms whose losses mean the same."""
+
+    title: str
+    losses: Mapping[str, Sequence[tuple[int, float]]]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Pairs of a label and a text."""
+
+    given: Sequence[tuple[str, str]]
+    outputs: Sequence[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    task: str
+    note: str
+    samples: Sequence[Sample]
+
+
+@dataclass(frozen=True)
+class Mask:
+    """For each token, a row that has 1 for the tokens that it attends to."""
+
+    arms: Sequence[str]
+    tokens: Sequence[str]
+    rows: Sequence[str]
+
+
+@dataclass(frozen=True)
 class GeneratedSet:
     """A set of a task whose outputs are free text, with those arms that scored the same examples of it."""
 
@@ -65,3 +126,20 @@ class Description:
     choices: Sequence[Choice] = ()
     warnings: Sequence[str] = ()
     quotation: Quotation | None = None
+    paper: PaperScores | None = None
+    axes: Axes = field(default_factory=Axes)
+    lower_is_better: Mapping[str, bool] = field(default_factory=dict)
+    """By metric, where the user said so."""
+    tokenizers: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By task and arm, where the first metric counts by token."""
+    sizes: Mapping[str, Size] = field(default_factory=dict)
+    checks: Sequence[Check] = ()
+    curves: Sequence[Curves] = ()
+    disagreements: Sequence[Disagreement] = ()
+    masks: Sequence[Mask] = ()
+    corruptions: Sequence[Sample] = ()
+    provenance: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """How to reproduce it: lines of text, by their topic."""
+
+    def baseline_of(self, arm: str) -> str:
+        return self.axes.baseline_of(arm, self.baseline)

@@ -1,30 +1,23 @@
 """The sections on generated text, as strings that HTML and Markdown both lay out."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from benchmark.report.description import GeneratedSet
+from benchmark.report.description import GeneratedSet, Sample
+from benchmark.report.figures import unused_file
 from benchmark.report.grid import Grid, decimals_for, mean_and_deviation
 from benchmark.report.plot import Plot, line_plot
 from benchmark.report.scores import Column, Score
+from benchmark.report.wording import counted
 
 MOST_SECTIONS = 24
-PLOT_FILE = "by_length.{}.svg"
+PLOT_KIND = "by_length"
 BY_LENGTH_COLUMNS = ("arm", "task", "set", "metric", "min_words", "max_words", "examples", "mean", "sd", "seeds")
 _NO_BREAK = "\N{NO-BREAK SPACE}"
 
 Figures = Mapping[str, float | None]
 """Those of one run, by the heading of their column."""
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Pairs of a label and a text."""
-
-    given: list[tuple[str, str]]
-    outputs: list[tuple[str, str]]
 
 
 @dataclass(frozen=True)
@@ -45,18 +38,12 @@ def build_sections(sets: Sequence[GeneratedSet], baseline: str) -> list[Section]
     for generated in sets[:MOST_SECTIONS]:
         name = "/".join(filter(None, [generated.task, generated.name]))
         is_split = sum((other.task, other.name) == (generated.task, generated.name) for other in sets) > 1
-        plot_file = _unused_file(name, [section.plot_file for section in sections])
+        plot_file = unused_file(PLOT_KIND, name, [section.plot_file for section in sections])
         note = _coverage(generated, is_split)
         if len(sections) + 1 == MOST_SECTIONS < len(sets):
             note += f" This is the last of {MOST_SECTIONS} sections; {len(sets) - MOST_SECTIONS:,} more are left out."
         sections.append(_section(generated, baseline, f"{name} in detail", note, plot_file))
     return sections
-
-
-def _unused_file(name: str, used: Sequence[str]) -> str:
-    plain = re.sub(r"[^a-z0-9]+", "_", name.lower())[:60]
-    file = PLOT_FILE.format(plain)
-    return PLOT_FILE.format(f"{plain}.{len(used) + 1}") if file in used else file
 
 
 def _coverage(generated: GeneratedSet, is_split: bool) -> str:
@@ -82,13 +69,12 @@ def _section(generated: GeneratedSet, baseline: str, title: str, note: str, plot
     runs = {label(arm): list(by_seed.values()) for arm, by_seed in generated.arms.items()}
     any_run = next(iter(runs.values()))[0]
     metric, bins = next(iter(any_run["scores"])), any_run["bins"]
-    ranges = [(_range(each["min_words"], each["max_words"]), _counted(each["examples"], "example")) for each in bins]
+    ranges = [(_range(each["min_words"], each["max_words"]), counted(each["examples"], "example")) for each in bins]
     scores = {
         arm: [_score(run["bins"][index]["score"] for run in own) for index in range(len(bins))]
         for arm, own in runs.items()
     }
     decimals = decimals_for([score for row in scores.values() for score in row])
-    direction = "lower" if Column(generated.task, metric, {}).lower_is_better else "higher"
     by_length = Grid(
         f"{metric} by source length",
         ["arm", *(f"{words} ({examples.replace(' ', _NO_BREAK)})" for words, examples in ranges)],
@@ -101,7 +87,7 @@ def _section(generated: GeneratedSet, baseline: str, title: str, note: str, plot
         for each, score in zip(bins, row, strict=True):
             place = (arm, generated.task, generated.name, metric, each["min_words"], each["max_words"])
             by_length_rows.append((*place, each["examples"], score.mean, score.deviation, len(score.values)))
-    plot = line_plot(scores, ranges, f"{metric}, {direction} is better", "source length")
+    plot = line_plot(scores, ranges, f"{metric}, {Column(generated.task, metric, {}).direction}", "source length")
     grids = [grid for grid in _grids(runs) if grid.rows]
     return Section(title, note, plot, plot_file, by_length, by_length_rows, grids, *_samples(generated))
 
@@ -190,7 +176,7 @@ def _samples(generated: GeneratedSet) -> tuple[list[Sample], str]:
     for alike in zip(*by_arm.values(), strict=True):
         example = alike[0]
         reference = "reference" + f", 1 of {example['references']}" * (example["references"] > 1)
-        given = [(f"source, {_counted(example['words'], 'word')}", example["input"]), (reference, example["reference"])]
+        given = [(f"source, {counted(example['words'], 'word')}", example["input"]), (reference, example["reference"])]
         samples.append(Sample(given, [(arm, own["prediction"]) for arm, own in zip(by_arm, alike, strict=True)]))
     origin = f"seed {next(iter(seeds.values()))}" if is_one_seed else "each arm's first finished seed"
     return samples, (
@@ -200,8 +186,4 @@ def _samples(generated: GeneratedSet) -> tuple[list[Sample], str]:
 
 
 def _range(low: int, high: int) -> str:
-    return _counted(low, "word") if low == high else f"{low:,} to {high:,} words"
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return counted(low, "word") if low == high else f"{low:,} to {high:,} words"

@@ -3,11 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from benchmark.report.comparisons import Comparison, Obstacle
+from benchmark.report.comparisons import Comparison
 from benchmark.report.description import Choice, Description, Problem
-from benchmark.report.scores import Scores
-
-_MOST_LISTED = 8
+from benchmark.report.difference import MOST_SEEDS, Obstacle
+from benchmark.report.ladder import flips
+from benchmark.report.scores import Scores, is_lower_better
+from benchmark.report.wording import listing
 
 
 def warnings(scores: Scores, comparisons: Sequence[Comparison], description: Description) -> Iterator[str]:
@@ -16,6 +17,12 @@ def warnings(scores: Scores, comparisons: Sequence[Comparison], description: Des
     yield from _broken_runs(scores, description.problems)
     yield from _missing_results(scores)
     yield from _untested(comparisons)
+    for metric in dict.fromkeys(column.metric for column in scores.columns if column.stated_lower is None):
+        if is_lower_better(metric) is None:
+            yield (
+                f"The metric {metric} is not one of ours, so higher is taken to be better. "
+                "Say which way it goes with --lower-is-better or --higher-is-better."
+            )
     yield from description.warnings
     for choice in description.choices:
         if choice.is_tied:
@@ -30,31 +37,65 @@ def warnings(scores: Scores, comparisons: Sequence[Comparison], description: Des
             )
 
 
-def explanations(scores: Scores, comparisons: Sequence[Comparison], description: Description) -> Iterator[str]:
+def explanations(
+    scores: Scores, comparisons: Sequence[Comparison], description: Description, has_bold: bool
+) -> Iterator[str]:
+    axes = description.axes
+    within = " and ".join("rung" if axes.has_ladder and not axis else axes.names[axis] for axis in axes.within)
+    star = "★ marks the baseline" + f" of each {within}" * bool(within) + "."
+    yield from flips(scores, axes)
     if scores.most_seeds == 1:
-        yield "Scores come from one seed, so they have no standard deviation. ★ marks the baseline."
+        yield f"Scores come from one seed, so they have no standard deviation. {star}"
     else:
         seeds = "the finished seeds" if scores.partial else f"{scores.most_seeds} seeds"
-        yield f"Scores are the mean ± standard deviation over {seeds}. ★ marks the baseline."
+        yield f"Scores are the mean ± standard deviation over {seeds}. {star}"
+    if has_bold:
+        yield f"Bold scores cannot be told from the best of their column{f' and {within}' * bool(within)}."
+    if description.sizes:
+        yield "FLOPs count all the training of one seed, on all tasks."
     if tested := sum(comparison.p is not None for comparison in comparisons):
-        yield (
-            "A difference is the arm minus the baseline, with its 95% Welch t interval. It covers the variation "
-            "between seeds only, not the choice of evaluation examples."
-        )
+        yield f"A difference is the arm minus the baseline, with its 95% {_interval(comparisons)}"
         yield (
             "Intervals are per comparison, while verdicts are corrected over the table (Holm, "
             f"{tested} comparison{'s' * (tested != 1)}, 5% level), so an interval can exclude zero and still be "
             "inconclusive. Inconclusive does not mean equal."
         )
+    yield from _open_rows(comparisons)
     margins = description.margins
-    if within := [f"±{margins[column.task]:g} on {column.task}" for column in scores.columns if column.task in margins]:
-        yield f"Equivalent means shown to lie within {', '.join(within)} (two one-sided tests, also corrected)."
+    if stated := [f"±{margins[column.task]:g} on {column.task}" for column in scores.columns if column.task in margins]:
+        yield f"Equivalent means shown to lie within {', '.join(stated)} (two one-sided tests, also corrected)."
     chosen = defaultdict(list)
     for choice in description.choices:
         chosen[_tuned(choice)].append(f"{choice.setting} = {choice.value}")
     for tuned, settings in chosen.items():
         yield f"Tuned for {tuned}: {', '.join(settings)}."
     yield from description.notes
+
+
+def _interval(comparisons: Sequence[Comparison]) -> str:
+    tested = [each for each in comparisons if not each.obstacle]
+    seeds_only = [f"{each.arm} on {each.task}" for each in tested if each.example_error is None]
+    if len(seeds_only) == len(tested):
+        return "Welch t interval. It covers the variation between seeds only, not the choice of evaluation examples."
+    return (
+        "t interval. It covers the variation between seeds and the choice of evaluation examples, paired over examples."
+        + f" It covers the seeds only for {listing(seeds_only)}." * bool(seeds_only)
+    )
+
+
+def _open_rows(comparisons: Sequence[Comparison]) -> Iterator[str]:
+    rows = [each for each in comparisons if each.verdict == "inconclusive" and not each.obstacle]
+    soonest = sorted((each for each in rows if each.more_seeds), key=lambda each: each.more_seeds or 0)
+    if counts := [f"{each.more_seeds} for {each.arm} on {each.task}" for each in soonest]:
+        yield (
+            "If the differences and spreads stay as measured, about this many more seeds of an arm and its baseline "
+            f"would settle it: {listing(counts, '; ')}."
+        )
+    if beyond := [f"{each.arm} on {each.task}" for each in rows if not each.more_seeds]:
+        yield (
+            f"Even {MOST_SEEDS:,} seeds would not settle {listing(beyond, '; ')}. "
+            "Score more examples, or state a margin within which a difference does not matter."
+        )
 
 
 def _broken_runs(scores: Scores, problems: Sequence[Problem]) -> Iterator[str]:
@@ -84,11 +125,11 @@ def _missing_results(scores: Scores) -> Iterator[str]:
                 gaps.append(f"{arm} on {column.task} lacks {_seeds(lacking)}")
     if gaps:
         yield (
-            f"Some scores have fewer than {scores.most_seeds} seeds: {_listing(gaps, '; ')}. "
+            f"Some scores have fewer than {scores.most_seeds} seeds: {listing(gaps, '; ')}. "
             "If the missing runs failed, these means flatter their arms: add them with the status failed."
         )
     if absent:
-        yield f"There is no result for {_listing(absent)}."
+        yield f"There is no result for {listing(absent)}."
 
 
 def _untested(comparisons: Sequence[Comparison]) -> Iterator[str]:
@@ -99,12 +140,12 @@ def _untested(comparisons: Sequence[Comparison]) -> Iterator[str]:
             if comparison.obstacle is obstacle:
                 tasks_by_arm[comparison.arm].append(comparison.task)
         names = [
-            arm if len(tasks) == task_counts[arm] else f"{arm} on {_listing(tasks)}"
+            arm if len(tasks) == task_counts[arm] else f"{arm} on {listing(tasks)}"
             for arm, tasks in tasks_by_arm.items()
         ]
         if names:
             everywhere = sum(map(len, tasks_by_arm.values())) == len(comparisons)
-            yield f"No test for {'any arm' if everywhere else _listing(names, '; ')}: {obstacle.value}."
+            yield f"No test for {'any arm' if everywhere else listing(names, '; ')}: {obstacle.value}."
 
 
 def _tuned(choice: Choice) -> str:
@@ -113,9 +154,4 @@ def _tuned(choice: Choice) -> str:
 
 def _seeds(seeds: Iterable[int]) -> str:
     numbers = [str(seed) for seed in sorted(seeds)]
-    return f"seed{'s' * (len(numbers) != 1)} {_listing(numbers)}"
-
-
-def _listing(items: Sequence[str], separator: str = ", ") -> str:
-    more = len(items) - _MOST_LISTED
-    return separator.join(items[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+    return f"seed{'s' * (len(numbers) != 1)} {listing(numbers)}"

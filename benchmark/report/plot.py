@@ -1,7 +1,7 @@
 """Where the marks of a line plot go. The template draws them; a plotting library would take seconds to import."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle
 
@@ -13,7 +13,9 @@ from benchmark.report.scores import Score
 LEFT, RIGHT, TOP, BOTTOM, HEIGHT = 70, 690, 16, 316, 384
 # They show on light and dark pages. From the seventh arm on they come again, dashed.
 _COLOURS = ("#2a7fd4", "#e07b00", "#0a9b72", "#d6456b", "#9467d6", "#858c96")
-_LETTER_WIDTH = 7.5
+LETTER_WIDTH = 7.5
+_LONGEST_LABEL = 48
+_SMALL_RIGHT, _SMALL_BOTTOM = 370, 196
 
 
 @dataclass(frozen=True)
@@ -42,19 +44,18 @@ class Plot:
     x_ticks: list[tuple[float, str, str]]
     lines: list[Line]
     width: int
+    right: int
+    bottom: int
+    height: int
+    has_marks: bool
     left: int = LEFT
-    right: int = RIGHT
     top: int = TOP
-    bottom: int = BOTTOM
-    height: int = HEIGHT
 
 
 def line_plot(
     scores: Mapping[str, Sequence[Score]], categories: Sequence[tuple[str, str]], y_title: str, x_title: str
 ) -> Plot:
     """A line for each label of `scores`, through its means. A category is named in two lines."""
-    spans = [span for row in scores.values() for score in row if (span := _span(score))]
-    ticks = _ticks(min((low for low, _, _ in spans), default=0), max((high for _, _, high in spans), default=0))
     pitch = (RIGHT - LEFT) / len(categories)
     # Arms stand a little apart, so that their bars do not hide each other.
     shift = min(5, pitch / 3 / len(scores))
@@ -62,25 +63,71 @@ def line_plot(
     def x_of(category: int, offset: float = 0) -> float:
         return round(LEFT + pitch * (category + 0.5) + offset, 1)
 
+    placed = {
+        label: [(x_of(category, shift * (index - (len(scores) - 1) / 2)), score) for category, score in enumerate(row)]
+        for index, (label, row) in enumerate(scores.items())
+    }
+    x_ticks = [(x_of(index), *names) for index, names in enumerate(categories)]
+    return _plot(placed, x_ticks, y_title, x_title, RIGHT, BOTTOM, has_marks=True)
+
+
+def curve_plot(
+    lines: Mapping[str, Sequence[tuple[float, Score]]],
+    y_title: str,
+    x_title: str,
+    x_label: Callable[[float], str],
+    has_marks: bool,
+) -> Plot:
+    """Of half the size, with a number for each point's place."""
+    places = [x for points in lines.values() for x, _ in points]
+    marks = ticks(min(places), max(places), parts=4)
+
+    def x_of(value: float) -> float:
+        return round(LEFT + (_SMALL_RIGHT - LEFT) * (value - marks[0]) / (marks[-1] - marks[0]), 1)
+
+    placed = {label: [(x_of(x), score) for x, score in points] for label, points in lines.items()}
+    x_ticks = [(x_of(mark), x_label(mark), "") for mark in marks]
+    return _plot(placed, x_ticks, y_title, x_title, _SMALL_RIGHT, _SMALL_BOTTOM, has_marks)
+
+
+def short_label(name: str) -> str:
+    """Keeps both ends, since a grid's cells often differ only in one of them."""
+    name, half = one_line(name), _LONGEST_LABEL // 2
+    return name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[1 - half :]}"
+
+
+def _plot(
+    placed: Mapping[str, Sequence[tuple[float, Score]]],
+    x_ticks: list[tuple[float, str, str]],
+    y_title: str,
+    x_title: str,
+    right: int,
+    bottom: int,
+    has_marks: bool,
+) -> Plot:
+    spans = {label: [(x, span) for x, score in row if (span := _span(score))] for label, row in placed.items()}
+    ends = [end for row in spans.values() for _, span in row for end in span]
+    marks = ticks(min(ends, default=0), max(ends, default=0))
+
     def y_of(value: float) -> float:
-        return round(BOTTOM - (BOTTOM - TOP) * (value - ticks[0]) / (ticks[-1] - ticks[0]), 1)
+        return round(bottom - (bottom - TOP) * (value - marks[0]) / (marks[-1] - marks[0]), 1)
 
     lines = []
-    for index, ((label, row), colour) in enumerate(zip(scores.items(), cycle(_COLOURS))):
-        offset = shift * (index - (len(scores) - 1) / 2)
-        points = [
-            Point(x_of(category, offset), y=y_of(span[1]), top=y_of(span[2]), bottom=y_of(span[0]))
-            for category, score in enumerate(row)
-            if (span := _span(score))
-        ]
-        lines.append(Line(one_line(label), colour, index >= len(_COLOURS), points))
+    for index, ((label, row), colour) in enumerate(zip(spans.items(), cycle(_COLOURS))):
+        points = [Point(x, y=y_of(mean), top=y_of(high), bottom=y_of(low)) for x, (low, mean, high) in row]
+        lines.append(Line(short_label(label), colour, index >= len(_COLOURS), points))
+    below = HEIGHT - BOTTOM if any(remark for _, _, remark in x_ticks) else 50
     return Plot(
         y_title,
         x_title,
-        [(y_of(tick), f"{tick:g}") for tick in ticks],
-        [(x_of(index), *names) for index, names in enumerate(categories)],
+        [(y_of(mark), f"{mark:g}") for mark in marks],
+        x_ticks,
         lines,
-        width=RIGHT + 64 + math.ceil(_LETTER_WIDTH * max(cell_len(line.label) for line in lines)),
+        width=right + 64 + math.ceil(LETTER_WIDTH * max(cell_len(line.label) for line in lines)),
+        right=right,
+        bottom=bottom,
+        height=max(bottom + below, TOP + 22 * len(lines)),
+        has_marks=has_marks,
     )
 
 
@@ -89,9 +136,9 @@ def _span(score: Score) -> tuple[float, float, float] | None:
     return None if score.mean is None else (score.mean - spread, score.mean, score.mean + spread)
 
 
-def _ticks(low: float, high: float) -> list[float]:
+def ticks(low: float, high: float, parts: int = 6) -> list[float]:
     """Multiples of 1, 2 or 5 times a power of ten, from at or below `low` to at or above `high`."""
-    least = max(high - low, abs(high) / 1000) / 6 or 1
+    least = max(high - low, abs(high) / 1000) / parts or 1
     power = 10.0 ** math.floor(math.log10(least))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
     first = math.floor(low / step)

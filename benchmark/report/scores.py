@@ -3,15 +3,30 @@
 import re
 import statistics
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import pandas as pd
 
+from benchmark.metrics import METRICS
+from benchmark.metrics.reporting import AVERAGE
+from benchmark.report.description import Description
 from benchmark.report.results import COLUMNS
+
+Jackknives = Mapping[tuple[str, int, str, str, float], Sequence[float]]
+"""A score with each block of examples left out, by its row of the results. With the value, so that an edit voids it."""
 
 # Also as the last word of a name, as in val_loss or eval/perplexity.
 _LOWER_IS_BETTER = re.compile(r"(?:^|[\W_])(?:nll|bits_per_byte|invalid_rate|loss|perplexity)$", re.IGNORECASE)
+_KNOWN = re.compile(rf"(?:^|[\W_])(?:{'|'.join([*METRICS, AVERAGE])})$", re.IGNORECASE)
+
+
+def is_lower_better(metric: str) -> bool | None:
+    """None for a metric that we do not know."""
+    if _LOWER_IS_BETTER.search(metric):
+        return True
+    return False if _KNOWN.search(metric) else None
 
 
 @dataclass
@@ -20,6 +35,14 @@ class Score:
 
     statuses: dict[int, str] = field(default_factory=dict)
     values: list[float] = field(default_factory=list)
+    left_out: list[Sequence[float]] = field(default_factory=list)
+    """The jackknife of each value."""
+
+    @cached_property
+    def blocks(self) -> int:
+        """How many scores each jackknife has. 0 unless all seeds have one of the same size."""
+        sizes = set(map(len, self.left_out))
+        return sizes.pop() if len(sizes) == 1 else 0
 
     def seeds_with(self, status: str) -> list[int]:
         return [seed for seed, its_status in self.statuses.items() if its_status == status]
@@ -46,10 +69,21 @@ class Column:
     task: str
     metric: str
     scores: dict[str, Score]
+    stated_lower: bool | None = None
+    """Whether the user said that lower is better."""
+    tokenizers: Mapping[str, str] = field(default_factory=dict)
+    """By arm, if the metric counts by token."""
+
+    @cached_property
+    def lower_is_better(self) -> bool:
+        return bool(is_lower_better(self.metric)) if self.stated_lower is None else self.stated_lower
 
     @property
-    def lower_is_better(self) -> bool:
-        return _LOWER_IS_BETTER.search(self.metric) is not None
+    def direction(self) -> str:
+        return "lower is better" if self.lower_is_better else "higher is better"
+
+    def are_comparable(self, arm: str, other: str) -> bool:
+        return self.tokenizers.get(arm) == self.tokenizers.get(other)
 
 
 @dataclass(frozen=True)
@@ -65,7 +99,7 @@ class Scores:
         return max(map(len, self.seeds.values()))
 
 
-def gather_scores(results: pd.DataFrame) -> Scores:
+def gather_scores(results: pd.DataFrame, description: Description, jackknives: Jackknives) -> Scores:
     seeds: dict[str, set[int]] = defaultdict(set)
     metrics: dict[str, str] = {}
     cells: dict[tuple[str, str], Score] = defaultdict(Score)
@@ -80,8 +114,15 @@ def gather_scores(results: pd.DataFrame) -> Scores:
         score.statuses[seed] = status
         if status == "ok":
             score.values.append(value)
+            score.left_out.append(jackknives.get((arm, seed, task, metric, value), ()))
     columns = [
-        Column(task, metric, {arm: cells[arm, task] for arm in seeds if (arm, task) in cells})
+        Column(
+            task,
+            metric,
+            {arm: cells[arm, task] for arm in seeds if (arm, task) in cells},
+            description.lower_is_better.get(metric),
+            description.tokenizers.get(task, {}),
+        )
         for task, metric in metrics.items()
     ]
     return Scores(columns, dict(seeds), partial=bool((results["status"] == "pending").any()))

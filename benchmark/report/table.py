@@ -1,13 +1,17 @@
 """The table as text. Every format lays out these same strings, so no two can disagree."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from benchmark.report import notes
-from benchmark.report.comparisons import Comparison
-from benchmark.report.description import Description, Quotation
+from benchmark.report.audit import audit
+from benchmark.report.comparisons import Comparison, among_the_best
+from benchmark.report.description import Check, Description
+from benchmark.report.finding import finding
 from benchmark.report.grid import Grid, decimals_for, mean_and_deviation, number
+from benchmark.report.quotations import beside_paper, beside_quoted
 from benchmark.report.scores import Score, Scores
+from benchmark.report.wording import abridged
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Cell:
     delta: str = ""
     interval: str = ""
     verdict: str = ""
+    is_best: bool = False
 
     @property
     def summary(self) -> str:
@@ -37,6 +42,10 @@ class Row:
     arm: str
     is_baseline: bool
     cells: list[Cell]
+    levels: list[str]
+    """One for each axis. The first has the baseline's star."""
+    costs: list[str]
+    starts_group: bool
 
     @property
     def label(self) -> str:
@@ -46,36 +55,69 @@ class Row:
 @dataclass(frozen=True)
 class Table:
     title: str
+    finding: str
+    axes: list[str]
+    costs: list[str]
+    """The headings of their columns."""
     headings: list[Heading]
     rows: list[Row]
     warnings: list[str]
     notes: list[str]
-    quoted: Grid | None
+    audit: list[Check]
+    quoted: list[Grid]
+
+    @property
+    def concerns(self) -> list[str]:
+        return [check.text for check in self.audit if check.is_concern]
 
 
 def build_table(scores: Scores, comparisons: Sequence[Comparison], description: Description) -> Table:
     by_cell = {(comparison.arm, comparison.task): comparison for comparison in comparisons}
     decimals = {column.task: decimals_for(column.scores.values()) for column in scores.columns}
-
-    def cells(arm: str) -> list[Cell]:
-        return [
-            _cell(column.scores.get(arm), by_cell.get((arm, column.task)), decimals[column.task], scores.most_seeds)
-            for column in scores.columns
+    best = among_the_best(scores, description.baseline, description.axes)
+    axes = list(description.axes.names) if len(description.axes.names) > 1 else ["arm"]
+    rows: list[Row] = []
+    group = None
+    for arm in scores.seeds:
+        cells = [
+            replace(
+                _cell(each.scores.get(arm), by_cell.get((arm, each.task)), decimals[each.task], scores.most_seeds),
+                is_best=(arm, each.task) in best,
+            )
+            for each in scores.columns
         ]
-
-    headings = [
-        Heading(column.task, column.metric, "lower is better" if column.lower_is_better else "higher is better")
-        for column in scores.columns
-    ]
-    rows = [Row(arm, arm == description.baseline, cells(arm)) for arm in scores.seeds]
+        is_baseline = arm == description.baseline_of(arm)
+        first, *others = description.axes.levels[arm] if len(axes) > 1 else [arm]
+        levels = ["★ " * is_baseline + first, *others, *[""] * (len(axes) - 1 - len(others))]
+        starts_group, group = len(axes) > 1 and group not in (None, first), first
+        rows.append(Row(arm, is_baseline, cells, levels, _costs(arm, description), starts_group))
     return Table(
         title=description.title + (" (partial)" if scores.partial else ""),
-        headings=headings,
+        finding=finding(comparisons),
+        axes=axes,
+        costs=["parameters", "FLOPs"] if description.sizes else [],
+        headings=[Heading(column.task, column.metric, column.direction) for column in scores.columns],
         rows=rows,
         warnings=list(notes.warnings(scores, comparisons, description)),
-        notes=list(notes.explanations(scores, comparisons, description)),
-        quoted=_beside_quoted(description.quotation, headings, rows) if description.quotation else None,
+        notes=list(notes.explanations(scores, comparisons, description, has_bold=bool(best))),
+        audit=audit(scores, description),
+        quoted=list(filter(None, _quoted(scores, rows, description))),
     )
+
+
+def _costs(arm: str, description: Description) -> list[str]:
+    if size := description.sizes.get(arm):
+        return [abridged(size.parameters), abridged(size.flops)]
+    return ["", ""] if description.sizes else []
+
+
+def _quoted(scores: Scores, rows: Sequence[Row], description: Description) -> Iterator[Grid | None]:
+    for index, column in enumerate(scores.columns):
+        if description.quotation and column.task == description.quotation.task:
+            ours = {row.arm: (row.label, row.cells[index].summary) for row in rows}
+            yield beside_quoted(description.quotation, column.metric, ours)
+    if description.paper:
+        yield from beside_paper(description.paper, scores.columns, {row.arm: row.label for row in rows})
 
 
 def _cell(score: Score | None, comparison: Comparison | None, decimals: int, most_seeds: int) -> Cell:
@@ -97,27 +139,3 @@ def _remark(score: Score, most_seeds: int) -> str:
     if finished < planned:
         return f"({finished} of {planned} seeds)"
     return f"({finished} seed{'s' * (finished != 1)})" if finished < most_seeds else ""
-
-
-def _beside_quoted(quotation: Quotation, headings: Sequence[Heading], rows: Sequence[Row]) -> Grid | None:
-    """Our scores are the very cells of the main table."""
-    columns = {name: figures for name, figures in quotation.figures.items() if any(row.arm in figures for row in rows)}
-    index = next((index for index, heading in enumerate(headings) if heading.task == quotation.task), None)
-    if index is None or not columns:
-        return None
-    return Grid(
-        f"Beside quoted figures: {quotation.task} ({headings[index].metric})",
-        ["arm", "measured here", *(f"{name} †" for name in columns)],
-        [
-            [row.label, row.cells[index].summary, *(_figure(figures.get(row.arm)) for figures in columns.values())]
-            for row in rows
-            if any(row.arm in figures for figures in columns.values())
-        ],
-        f"† Quoted, not measured here, and part of no statistic. Our scores are on the {quotation.split} split. "
-        f"Source: {quotation.source}",
-    )
-
-
-def _figure(value: float | None) -> str:
-    """With no digit that its source did not give."""
-    return "" if value is None else f"{value:.15g}"

@@ -25,14 +25,17 @@ _FOLDED_HEADING = 14
 
 def print_table(table: Table, console: Console) -> None:
     prose_width = min(console.width, _WIDEST_PROSE)
-    lines = [Text(_wrap(table.title, prose_width), style="bold")]
+    lines = [Text(_wrap(table.title, prose_width), style="bold"), Text(_wrap(table.finding, prose_width))]
+    if table.costs:
+        costs = Grid("", ["arm", *table.costs], [[row.label, *row.costs] for row in table.rows], "")
+        lines += _grid_block(costs, prose_width)
     for index in range(len(table.headings)):
         lines += [Text(), *_task_block(table, index, console.width)]
     lines.append(Text())
-    lines += [Text(_wrap(warning, prose_width, "! "), style="yellow") for warning in table.warnings]
+    lines += [Text(_wrap(warning, prose_width, "! "), style="yellow") for warning in table.warnings + table.concerns]
     lines += [Text(_wrap(note, prose_width, "- ")) for note in table.notes]
-    if table.quoted:
-        lines += [Text(), *_grid_block(table.quoted, prose_width)]
+    for grid in table.quoted:
+        lines += [Text(), *_grid_block(grid, prose_width)]
     for line in lines:
         if console.options.ascii_only:
             line.plain = (
@@ -61,6 +64,8 @@ def _task_block(table: Table, index: int, width: int) -> Iterator[Text]:
             name = ""
         padded = [name + " " * (name_width - cell_len(name)), *map(str.rjust, numbers, number_widths), ""]
         line = Text.assemble(_GAP.join(padded), (verdict, _STYLES.get(verdict, "")), style="" if position else "dim")
+        if position and table.rows[position - 1].cells[index].is_best:
+            line.stylize("bold", len(padded[0]), len(padded[0] + _GAP + padded[1]))
         line.rstrip()
         yield line
         if remark:
@@ -79,7 +84,8 @@ def _grid_block(grid: Grid, width: int) -> Iterator[Text]:
         padding = [" " * (room - cell_len(text)) for text, room in zip(row, widths, strict=True)]
         cells = [row[0] + padding[0], *(space + text for space, text in zip(padding[1:], row[1:], strict=True))]
         yield Text(_GAP.join(cells).rstrip(), style="dim" if position < len(header) else "")
-    yield Text(_wrap(grid.note, width))
+    if grid.note:
+        yield Text(_wrap(grid.note, width))
 
 
 def _widths(rows: list[list[str]]) -> list[int]:

@@ -1,24 +1,25 @@
-"""Write a report's files, or print it."""
+"""Write a report's files, and the index of all reports."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
+import json
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
+from urllib.parse import quote
 
 import jinja2
 import pandas as pd
-from rich.console import Console
 
 from benchmark.atomic import replacing
 from benchmark.report import escaping
-from benchmark.report.comparisons import Comparison, Obstacle, compare
+from benchmark.report.comparisons import Comparison, compare
 from benchmark.report.description import Description, GeneratedSet
-from benchmark.report.details import BY_LENGTH_COLUMNS, PLOT_FILE, build_sections
+from benchmark.report.details import BY_LENGTH_COLUMNS, PLOT_KIND, build_sections
+from benchmark.report.figures import KINDS, build_figures
+from benchmark.report.folder import FORMAT, JACKKNIFE, RECORD, RESULTS, Record, csv_text, jackknife_text, record_text
 from benchmark.report.results import COLUMNS
-from benchmark.report.scores import gather_scores
+from benchmark.report.scores import Jackknives, gather_scores
 from benchmark.report.table import Table, build_table
-from benchmark.report.terminal import print_table
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("benchmark.report"),
@@ -29,55 +30,59 @@ _TEMPLATES = jinja2.Environment(
     keep_trailing_newline=True,
 )
 _TEMPLATES.filters |= {"markdown": escaping.markdown, "latex": escaping.latex, "one_line": escaping.one_line}
-_DETAIL_FILES = ("details.md", "by_length.csv", PLOT_FILE.format("*"))
+_OPTIONAL_FILES = ("details.md", "by_length.csv", JACKKNIFE, *(f"{kind}.*.svg" for kind in (PLOT_KIND, *KINDS)))
+_INDEX_MARK = '<meta name="generator" content="ablation-bench">'
+_DEEPEST_REPORT = 5  # experiment/scale/test/arms/names
 
 
 def write_report(
-    results: pd.DataFrame, description: Description, folder: Path, generated: Sequence[GeneratedSet] = ()
-) -> None:
+    results: pd.DataFrame,
+    description: Description,
+    folder: Path,
+    generated: Sequence[GeneratedSet] = (),
+    jackknives: Jackknives | None = None,
+) -> Table:
     """The same input gives the same bytes, and a reader never sees half a file."""
-    comparisons, table = _analyse(results, description)
+    scores = gather_scores(results, description, jackknives or {})
+    comparisons = compare(scores, description.baseline, description.margins, description.axes)
+    table, figures = build_table(scores, comparisons, description), build_figures(scores, comparisons, description)
     names = [field.name for field in fields(Comparison)]
     files = {
-        "results.csv": _csv(COLUMNS, zip(*(results[name].tolist() for name in COLUMNS), strict=True)),
-        "comparisons.csv": _csv(names, ([getattr(each, name) for name in names] for each in comparisons)),
+        RESULTS: csv_text(COLUMNS, zip(*(results[name].tolist() for name in COLUMNS), strict=True)),
+        "comparisons.csv": csv_text(names, ([getattr(each, name) for name in names] for each in comparisons)),
+        RECORD: record_text(Record(FORMAT, table.title, table.finding, description, generated)),
     }
+    if jackknives:
+        files[JACKKNIFE] = jackknife_text(jackknives)
     if sections := build_sections(generated, description.baseline):
-        files["by_length.csv"] = _csv(BY_LENGTH_COLUMNS, (row for each in sections for row in each.by_length_rows))
+        files["by_length.csv"] = csv_text(BY_LENGTH_COLUMNS, (row for each in sections for row in each.by_length_rows))
     for section in sections:
         files[section.plot_file] = _TEMPLATES.get_template("plot.svg.jinja").render(plot=section.plot)
+    for figure in figures:
+        files[figure.file] = _TEMPLATES.get_template(figure.template).render(plot=figure.plot)
     for name in ("table.md", "table.tex", "report.html", *["details.md"] * bool(sections)):
-        files[name] = _TEMPLATES.get_template(f"{name}.jinja").render(table=table, sections=sections)
+        template = _TEMPLATES.get_template(f"{name}.jinja")
+        files[name] = template.render(table=table, sections=sections, figures=figures, description=description)
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
-        with replacing(folder / name) as file:
-            file.write(text.encode(errors="backslashreplace"))
-    for path in [path for pattern in _DETAIL_FILES for path in folder.glob(pattern) if path.name not in files]:
+        _write(folder / name, text)
+    for path in [path for pattern in _OPTIONAL_FILES for path in folder.glob(pattern) if path.name not in files]:
         path.unlink(missing_ok=True)
+    return table
 
 
-def print_report(results: pd.DataFrame, description: Description, console: Console) -> None:
-    _, table = _analyse(results, description)
-    print_table(table, console)
+def write_index(reports: Path) -> None:
+    """A page that links every report beneath the folder. Someone else's index.html stays."""
+    index, entries = reports / "index.html", []
+    if index.exists() and _INDEX_MARK.encode() not in index.read_bytes():
+        return
+    for path in sorted(path for depth in range(_DEEPEST_REPORT) for path in reports.glob("*/" * (depth + 1) + RECORD)):
+        with suppress(OSError, ValueError, KeyError, TypeError):  # another program's report.json
+            record, place = json.loads(path.read_bytes()), path.parent.relative_to(reports).as_posix()
+            entries.append((place, f"./{quote(place)}/report.html", record["title"], record["finding"]))
+    _write(index, _TEMPLATES.get_template("index.html.jinja").render(entries=entries, mark=_INDEX_MARK))
 
 
-def _analyse(results: pd.DataFrame, description: Description) -> tuple[list[Comparison], Table]:
-    scores = gather_scores(results)
-    comparisons = compare(scores, description.baseline, description.margins)
-    return comparisons, build_table(scores, comparisons, description)
-
-
-def _csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows(map(_csv_field, row) for row in rows)
-    return text.getvalue()
-
-
-def _csv_field(value: object) -> object:
-    if isinstance(value, str):
-        return escaping.guard_formula(value)
-    if isinstance(value, Obstacle):
-        return value.name.lower()
-    return "" if pd.isna(value) else value
+def _write(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode(errors="backslashreplace"))

@@ -19,6 +19,7 @@ _ACTIONS = {
     "tokenizers": "prepare:pair_tokenizers",
     "corpus": "prepare:tokenize_corpus",
     "examples": "prepare:tokenize_examples",
+    "overlap": "overlap:count_overlap",
     "train": "train:train",
     "predict": "predict:predict",
     "score": "score:score_predictions",
@@ -42,7 +43,7 @@ def execute(job: Job) -> Failure | None:
         raise
     except Exception as error:
         with suppress(OSError):
-            traceback.print_exc(file=sys.stderr)
+            print(_trace(error, job), file=sys.stderr)
         if ranks.WORLD_SIZE > 1 and any(sign in str(error) for sign in _LOST_RANK_SIGNS):
             raise Interrupted from error
         failure = _failure(error, job)
@@ -52,10 +53,18 @@ def execute(job: Job) -> Failure | None:
     return None
 
 
+def _trace(error: Exception, job: Job) -> str:
+    """An exception's message can quote the data, and its frames cannot."""
+    if not job.is_private:
+        return "".join(traceback.format_exception(error))
+    return "".join(traceback.format_tb(error.__traceback__)) + f"{type(error).__name__} (its message is private)"
+
+
 def _failure(error: Exception, job: Job) -> Failure:
     if is_disk_full(error):
         return Failure("disk", "the disk is full.")
     if isinstance(error, InputError | StepError):
         return Failure("input" if isinstance(error, InputError) else "error", str(error))
     summary = "".join(traceback.format_exception_only(error)).strip().splitlines()[0][:300]
+    summary = type(error).__name__ if job.is_private else summary
     return Failure("error", f"{summary} (the traceback is in the workspace, in logs/{job.id}.log)")

@@ -21,6 +21,7 @@ class Job:
     inputs: dict[str, str]
     threads: int = 1
     on_gpu: bool = False
+    is_private: bool = False
 
     @property
     def workspace(self) -> Workspace:

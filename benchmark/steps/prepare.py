@@ -80,6 +80,7 @@ def tokenize_examples(job: Job) -> dict[str, Any]:
                 inputs.add(input)
                 targets.add(target)
                 line = {"id": row, "input": example.input, "references": example.references, **example.extras}
+                line |= {"cluster": example.group} if "group" in job.spec["source"] else {}
                 texts.write(json.dumps(line) + "\n")
         source.check_unchanged()
         if not inputs.sequences:

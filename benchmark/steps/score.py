@@ -4,9 +4,10 @@ import json
 from typing import Any
 
 from benchmark.metrics.details import task_details
+from benchmark.metrics.first_metric import constant_guess, jackknife
 from benchmark.metrics.scoring import score_task
 from benchmark.steps.job import Job
-from benchmark.workspace import DETAILS, PREDICTIONS
+from benchmark.workspace import DETAILS, JACKKNIFE, PREDICTIONS
 
 
 def score_predictions(job: Job) -> dict[str, Any]:
@@ -16,4 +17,5 @@ def score_predictions(job: Job) -> dict[str, Any]:
     # Not in the result: every command reads all results, and a report needs the details of a few arms.
     if details := task_details(job.spec, predictions, scores):
         (job.folder / DETAILS).write_text(json.dumps(details) + "\n")
-    return {"scores": scores}
+    (job.folder / JACKKNIFE).write_text(json.dumps(jackknife(job.spec, predictions)) + "\n")
+    return {"scores": scores, "constant_guess": constant_guess(job.spec, predictions)}

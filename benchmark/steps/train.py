@@ -14,6 +14,7 @@ from benchmark.experiment.footprint import USABLE_SHARE, Footprint
 from benchmark.steps import ranks
 from benchmark.steps.devices import CPU_ACTIVATION_BYTES, claim_device, is_out_of_memory
 from benchmark.steps.job import Interrupted, Job, StepError
+from benchmark.steps.record import drawn_mask, surroundings
 from benchmark.steps.selection import Selector
 from benchmark.steps.supervision import Supervisor
 from benchmark.steps.training_data import training_data
@@ -82,6 +83,8 @@ def train(job: Job) -> dict[str, Any]:
         "threads": job.threads,
         "hardware": torch.cuda.get_device_name(device) if job.on_gpu else "cpu",
         "torch": str(torch.__version__),
+        **surroundings(),
+        "mask": drawn_mask(module.model),
     }
     if cause := _divergence(module, supervisor, vocabulary):
         return result | {"diverged": f"{cause}. Try a lower {job.spec['stage']}.optimizer.lr."}

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from benchmark.errors import DiskFullError, is_disk_full
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.planning import Run
 from benchmark.experiment.step import Step
+from benchmark.sweep import ledger
 from benchmark.sweep.dispatch import Dispatcher
 from benchmark.sweep.display import Display
 from benchmark.sweep.launcher import Launcher
@@ -45,7 +47,7 @@ def drive(sweeps: Sequence[Sweep], reports: Path, only_prepare: bool, console: C
             Mirror(workspace.root, display.warn) as mirror,
             closing(Studies(workspace.root, display.warn)) as studies,
         ):
-            launcher = _launcher(sweeps[0], only_prepare, display.warn)
+            launcher = _launcher(sweeps, only_prepare, display.warn)
             schedule = Schedule(workspace)
             followers = [_Follower(sweep, schedule, mirror, studies) for sweep in sweeps]
             for follower in followers:
@@ -114,6 +116,7 @@ class _Follower:
     def _advance(self, arm: Arm) -> None:
         """Trials come before the table's first round of seeds, and each round before the next."""
         plan = self.sweep.advance(arm)
+        ledger.record(self.sweep, plan)
         for search in plan.searches:
             self._studies.record_search(self.sweep.experiment.label, arm.name, search)
         if not plan.is_final and self._schedule.want(plan.goals(), 0, partial(self._advance, arm)):
@@ -150,9 +153,11 @@ def _check_launch(sweeps: Sequence[Sweep]) -> None:
         place(step, first.machine, first.launch)
 
 
-def _launcher(sweep: Sweep, only_prepare: bool, warn: Callable[[str], None]) -> Launcher:
+def _launcher(sweeps: Sequence[Sweep], only_prepare: bool, warn: Callable[[str], None]) -> Launcher:
+    sweep = sweeps[0]
+    launch = replace(sweep.launch, is_private=any(each.experiment.is_private for each in sweeps))
     on_slurm = sweep.launch.launcher == "slurm"
     refuse_while_jobs_live(sweep.workspace, taking_over=on_slurm)
     if on_slurm and not only_prepare:
-        return SlurmLauncher(sweep.workspace, sweep.machine, sweep.launch, warn)
-    return LocalLauncher(sweep.workspace, sweep.machine, sweep.launch)
+        return SlurmLauncher(sweep.workspace, sweep.machine, launch, warn)
+    return LocalLauncher(sweep.workspace, sweep.machine, launch)

@@ -17,6 +17,7 @@ BySeed = dict[int, dict[str, Any]]
 
 def generated_sets(sweep: Sweep) -> Iterator[GeneratedSet]:
     by_task: dict[str, list[tuple[ArmPlan, Task]]] = {}
+    withheld: dict[str, Any] = {"samples": []} if sweep.experiment.is_private else {}
     for plan in sweep.plans.values():
         for task in plan.runs[0].scores:
             by_task.setdefault(task.name, []).append((plan, task))
@@ -29,7 +30,7 @@ def generated_sets(sweep: Sweep) -> Iterator[GeneratedSet]:
         for arm in filter(shown.__contains__, sweep.plans):
             for key, details in next(iter(shown[arm].values())).items():
                 alike.setdefault((key, details["examples"]), {})[arm] = {
-                    seed: sets[key] for seed, sets in shown[arm].items()
+                    seed: sets[key] | withheld for seed, sets in shown[arm].items()
                 }
         for (key, _), arms in alike.items():
             yield GeneratedSet(name, key, arms, len(shown), len(having), len(sweep.experiment.seeds))

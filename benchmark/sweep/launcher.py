@@ -43,11 +43,11 @@ class Launcher(Protocol):
         """Lets running steps save, and leaves nothing running."""
 
 
-def job_for(step: Step, workspace: Workspace, threads: int, on_gpu: bool) -> Job:
+def job_for(step: Step, workspace: Workspace, threads: int, on_gpu: bool, is_private: bool = False) -> Job:
     recipe, inputs = step.recipe, {name: source.id for name, source in step.inputs.items()}
-    spec, context = dict(recipe.spec), dict(recipe.context)
+    content = (dict(recipe.spec), dict(recipe.context), inputs)
     return Job(
-        str(workspace.root), step.id, recipe.action, step.label, step.seed, spec, context, inputs, threads, on_gpu
+        str(workspace.root), step.id, recipe.action, step.label, step.seed, *content, threads, on_gpu, is_private
     )
 
 

@@ -108,7 +108,7 @@ class LocalLauncher:
         gpus = self._free_gpus(placement, busy)
         if gpus is None or (busy and not self._has_room([placement, *(worker.placement for worker in busy)])):
             return False
-        job = job_for(step, self._workspace, placement.threads, on_gpu=bool(gpus))
+        job = job_for(step, self._workspace, placement.threads, bool(gpus), self._launch.is_private)
         self._worker(placement, gpus).send(job, placement)
         return True
 

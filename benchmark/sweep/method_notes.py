@@ -1,4 +1,4 @@
-"""What stands under a sweep's table about its method: its size, how checkpoints were chosen, and what was cut."""
+"""What stands under a sweep's table about its method: its size, how checkpoints were chosen, and what was scored."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -44,9 +44,9 @@ def _scale(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     done = [found for run in runs for found in _trained(sweep, run)]
     pretraining = [result["tokens"] for step, result in done if is_pretraining(step)]
     finetuning = [result["budget_steps"] for step, result in done if not is_pretraining(step)]
-    facts = [f"{_span(result['parameters'] for _, result in done)} parameters"] if done else []
-    facts += [f"pre-training on {_span(pretraining)} input tokens"] if pretraining else []
-    facts += [f"fine-tuning for {_span(finetuning)} steps on each task"] if finetuning else []
+    facts = [f"{span(result['parameters'] for _, result in done)} parameters"] if done else []
+    facts += [f"pre-training on {span(pretraining)} input tokens"] if pretraining else []
+    facts += [f"fine-tuning for {span(finetuning)} steps on each task"] if finetuning else []
     yield f"Scale {experiment.scale}" + (f": {', '.join(facts)}." if facts else ".")
     if experiment.overridden:
         yield f"Set on the command line: {'; '.join(experiment.overridden)}."
@@ -87,7 +87,7 @@ def _corpus(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
                 draws = trained["steps"] * trained["examples_per_step"] * trained["rates"][0]
                 passes[run.arm.name] = draws / trained["examples"][0]
     if cut:
-        yield f"Only the first {_span(cut)} tokens of the corpus were read (pretrain.corpus.tokens)."
+        yield f"Only the first {span(cut)} tokens of the corpus were read (pretrain.corpus.tokens)."
     if repeated := {name: f"{count:,.1f} times" for name, count in passes.items() if count > _NOTABLE_PASSES}:
         yield f"Pre-training went over its text {_by_arm(repeated, len(passes))}."
 
@@ -101,7 +101,7 @@ def _selection(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
         yield way + (f" ({some_of(list(names))})." if len(names) < len(runs) else ".")
     results = {step.id: result for run in sweep.runs() for step, result in _trained(sweep, run) if "checks" in result}
     if early := [result["steps"] for result in results.values() if result["steps"] < result["budget_steps"]]:
-        yield f"finetune.patience ended {len(early):,} of {len(results):,} trainings early, after {_span(early)} steps."
+        yield f"finetune.patience ended {len(early):,} of {len(results):,} trainings early, after {span(early)} steps."
 
 
 def _way_of_choosing(run: Run, task: Task) -> str:
@@ -115,7 +115,8 @@ def _way_of_choosing(run: Run, task: Task) -> str:
     return f"Checkpoints are chosen by {criterion} on the validation split{flatters}"
 
 
-def _evaluation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+def prediction_facts(sweep: Sweep, runs: list[Run]) -> dict[str, dict[str, dict[str, Any]]]:
+    """By task and arm, how many examples were scored, cut or changed."""
     by_task: dict[str, dict[str, dict[str, Any]]] = {}
     for run in runs:
         for task in run.scores:
@@ -128,20 +129,22 @@ def _evaluation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
                     "in_split": sum(each["examples"] for each in sets),
                 }
                 by_task.setdefault(task.name, {})[run.arm.name] = result | more
+    return by_task
+
+
+def _evaluation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+    by_task = prediction_facts(sweep, runs)
     if sizes := [f"{name} ({_scored(by_arm.values())})" for name, by_arm in by_task.items()]:
         yield f"Scored on examples of the {sweep.experiment.split} split: {', '.join(sizes)}."
-    for key, what in {
-        "cut_inputs": "scored inputs were cut at finetune.input_length",
-        "cut_targets": "training targets were cut at finetune.target_length",
-        "long_references": "references are longer than evaluate.max_length",
-        "changed_references": (
-            "references lose case, spacing or unknown words to the tokenizer, and likelihoods are of what is left"
-        ),
-    }.items():
-        for name, by_arm in by_task.items():
-            if counts := {arm: found[key] for arm, found in by_arm.items() if found[key]}:
-                only = f", for {some_of(list(counts))}" if len(counts) < len(by_arm) else ""
-                yield f"In {name}, {_span(counts.values())} {what}{only}."
+    changed = "references lose case, spacing or unknown words to the tokenizer, and likelihoods are of what is left"
+    yield from counts_by_task(by_task, "changed_references", changed)
+
+
+def counts_by_task(facts: dict[str, dict[str, dict[str, Any]]], key: str, what: str) -> Iterator[str]:
+    for name, by_arm in facts.items():
+        if counts := {arm: found[key] for arm, found in by_arm.items() if found[key]}:
+            only = f", for {some_of(list(counts))}" if len(counts) < len(by_arm) else ""
+            yield f"In {name}, {span(counts.values())} {what}{only}."
 
 
 def _values(sweep: Sweep, metric: str) -> dict[str, dict[str, list[float]]]:
@@ -178,10 +181,10 @@ def _by_arm(values: dict[str, str], arms: int) -> str:
 
 
 def _scored(results: Collection[dict[str, Any]]) -> str:
-    scored, in_split = (_span(result[key] for result in results) for key in ("examples", "in_split"))
+    scored, in_split = (span(result[key] for result in results) for key in ("examples", "in_split"))
     return scored if scored == in_split else f"{scored} of {in_split}"
 
 
-def _span(values: Iterable[int]) -> str:
+def span(values: Iterable[int]) -> str:
     low, *_, high = sorted([*values] * 2)
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"

@@ -24,6 +24,8 @@ class Launch:
     launcher: str = "local"
     workers: int | None = None
     devices: int | None = None
+    is_private: bool = False
+    """Their logs may hold no text of the data."""
 
     def __post_init__(self) -> None:
         if self.launcher not in LAUNCHERS:

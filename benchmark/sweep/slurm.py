@@ -83,7 +83,8 @@ class SlurmLauncher:
         mark_in_use(self._workspace)
         self._workspace.forget_failure(step.id)
         try:
-            return QueuedJob(submit(step, request_for(step, self._launch.devices), self._workspace), step.id, "PENDING")
+            request = request_for(step, self._launch.devices)
+            return QueuedJob(submit(step, request, self._workspace, self._launch.is_private), step.id, "PENDING")
         except SlurmError as error:
             # After a timeout the job may exist all the same.
             self._refused_at, self._knows_queue = time.monotonic(), False

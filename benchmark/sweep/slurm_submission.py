@@ -41,7 +41,7 @@ def check_submissions(steps: Iterable[Step], workspace: Workspace, devices: int 
                 raise InputError(_refusal(label, flags, str(error))) from None
 
 
-def submit(step: Step, request: Request, workspace: Workspace) -> str:
+def submit(step: Step, request: Request, workspace: Workspace, is_private: bool) -> str:
     """The job's id. Raises SlurmError."""
     import submitit
     from submitit.core.utils import FailedJobError, FailedSubmissionError
@@ -49,7 +49,7 @@ def submit(step: Step, request: Request, workspace: Workspace) -> str:
     from benchmark.sweep.slurm_task import run_task
 
     folder, options = jobs_folder(workspace) / step.id, dict(request.submitit)
-    write_json(folder / "job.json", asdict(job_for(step, workspace, request.threads, request.on_gpu)))
+    write_json(folder / "job.json", asdict(job_for(step, workspace, request.threads, request.on_gpu, is_private)))
     path = worker_environment()["PYTHONPATH"]
     python = options.pop("python", shlex.join(["env", "PYTHONSAFEPATH=1", f"PYTHONPATH={path}", sys.executable]))
     # Without this, the other nodes would wait for one that has died.

@@ -5,7 +5,7 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmark.experiment.arms import Arm
-from benchmark.experiment.listing import flat_settings
+from benchmark.experiment.listing import flat_settings, spelt_differences
 from benchmark.experiment.planning import Planner, Run
 from benchmark.sweep.outcome import worst
 from benchmark.sweep.sweep import ArmPlan, Sweep
@@ -35,6 +35,8 @@ def run_snapshot(sweep: Sweep, run: Run, running: bool) -> RunSnapshot:
             for metric, value in (found.scores or {}).items()
         },
         cause=overall.cause,
+        predictions={} if sweep.experiment.is_private else sweep.prediction_files(run),
+        changes=_changes(sweep, run.arm),
     )
 
 
@@ -55,7 +57,17 @@ def arm_snapshot(sweep: Sweep, plan: ArmPlan, report: Path | None) -> ArmSnapsho
         means=means,
         status=_status(worst(found for outcomes in by_seed for found in outcomes.values()).status),
         report=report,
+        changes=_changes(sweep, plan.arm),
     )
+
+
+def _changes(sweep: Sweep, arm: Arm) -> str:
+    return _spelt_changes(arm, sweep.experiment.written_baseline(arm))
+
+
+@lru_cache(maxsize=1024)
+def _spelt_changes(arm: Arm, baseline: Arm) -> str:
+    return "baseline" if arm.name == baseline.name else spelt_differences(arm, baseline, with_paths=False) or "none"
 
 
 def _design(sweep: Sweep, plan: ArmPlan) -> str:
@@ -75,6 +87,7 @@ def _settings(sweep: Sweep, arm: Arm) -> dict[str, str]:
     """Where a run was placed is left out: MLflow's parameters cannot change, and placement may."""
     placement = ("slurm", "devices", "checkpoint_seconds", "micro_batch")
     settings = flat_settings(arm) | {"precision": sweep.planner.precision(arm.settings)}
+    settings |= {"private": True} if sweep.experiment.is_private else {}  # so that it replaces runs that hold text
     return {
         key: str(value)
         for key, value in settings.items()

@@ -1,15 +1,13 @@
-"""A sweep's results as a tidy table, and what its report says about them."""
+"""A sweep's results as a tidy table, and the place of its report."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmark.experiment.doubts import doubts
+from benchmark.atomic import read_json
 from benchmark.experiment.step import digest
-from benchmark.report.description import Choice, Description, Problem, Quotation
-from benchmark.sweep.data_notes import data_notes
-from benchmark.sweep.method_notes import equal_mixtures, method_notes
 from benchmark.sweep.sweep import Sweep
+from benchmark.workspace import JACKKNIFE
 
 Row = tuple[str, int, str, str, float | None, str]
 
@@ -33,32 +31,12 @@ def report_folder(sweep: Sweep, reports: Path) -> Path:
     )
 
 
-def describe(sweep: Sweep) -> Description:
-    experiment = sweep.experiment
-    problems = [
-        Problem(run.arm.name, run.seed, status, cause)
-        for run in sweep.runs()
-        for status, cause in dict.fromkeys((found.status, found.cause) for found in sweep.outcomes(run).values())
-        if cause
-    ]
-    choices = [
-        Choice(
-            name,
-            search.task.name if search.task else None,
-            key,
-            str(value),
-            search.space[key].edge(value),
-            search.is_tied(key),
-        )
-        for name, plan in sweep.plans.items()
-        for search in plan.searches
-        if search.outcome.status == "ok"
-        for key, value in search.best.point.items()
-    ]
-    margins = {task.name: task.margin for arm in experiment.arms for task in arm.tasks if task.margin}
-    first_runs = [plan.runs[0] for plan in sweep.plans.values()]
-    notes = [*method_notes(sweep, first_runs), *data_notes(sweep, first_runs)]
-    warnings = [*doubts(first_runs), *equal_mixtures(sweep, first_runs)]
-    quoted = experiment.quoted
-    quotation = Quotation(quoted.source, quoted.task, quoted.figures, experiment.split) if quoted else None
-    return Description(experiment.title, experiment.baseline, margins, notes, problems, choices, warnings, quotation)
+def jackknives_of(sweep: Sweep) -> dict[tuple[str, int, str, str, float], list[float]]:
+    """By the row of each task's first metric."""
+    found = {}
+    for run in sweep.runs():
+        for task, outcome in sweep.outcomes(run).items():
+            if outcome.scores and (scores := read_json(sweep.workspace.step(run.scores[task].id) / JACKKNIFE)):
+                metric = task.reported(sweep.experiment.split)[0]
+                found[run.arm.name, run.seed, task.name, metric, outcome.scores[metric]] = scores
+    return found

@@ -66,10 +66,13 @@ class Entry:
     progress: dict[str, bytes]
     report: list[Path]
     report_digest: str
+    predictions: dict[str, Path]  # by the name of their artifact
+    changes: str
 
     @classmethod
     def read(cls, snapshot: Snapshot) -> "Entry":
         seeds: Sequence[int] = ()
+        predictions = snapshot.predictions if isinstance(snapshot, RunSnapshot) and snapshot.status in ENDED else {}
         if isinstance(snapshot, RunSnapshot):
             fingerprint, cause, scores, report = snapshot.fingerprint, snapshot.cause or "", snapshot.scores, []
             progress = {stage: read_first(paths) for stage, paths in snapshot.curves.items()}
@@ -92,14 +95,16 @@ class Entry:
             progress=progress,
             report=report,
             report_digest=hash_of(*(path.read_bytes() for path in report)) if report else "",
+            predictions={f"{safe_name(task)}.json": path for task, path in predictions.items()},
+            changes=snapshot.changes[:LONGEST_VALUE],
         )
 
     @cached_property
     def digest(self) -> str:
-        """Covers all but the report, which is uploaded apart."""
+        """Covers all but the report and the predictions, which are uploaded apart."""
         facts = [self.cell, self.status, self.setup, sorted(self.seeds), self.fingerprint, self.cause, self.scores]
         curves = {stage: hash_of(content) for stage, content in self.progress.items()}
-        return hash_of(json.dumps([facts, curves], sort_keys=True).encode())
+        return hash_of(json.dumps([facts, curves, self.changes], sort_keys=True).encode())
 
     def points(self) -> Iterator[Point]:
         for stage, content in self.progress.items():

@@ -7,12 +7,15 @@ after the last step that MLflow holds, and the digest is written after everythin
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import fmean
+from tempfile import TemporaryDirectory
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
+from benchmark.tracking import artifacts
 from benchmark.tracking.entry import (
     ENDED,
     LONGEST_VALUE,
@@ -109,6 +112,8 @@ class MirroredExperiment:
         self._set_status(run, entry.status)
         if entry.report:
             self._upload_report(run, entry, overwrite=entry.seeds == own_seeds)
+        if entry.predictions and run.tags.get(artifacts.TABLES_TAG) != artifacts.tables_tag(entry.predictions):
+            self._upload_predictions(run, entry)
 
     def stop_running(self) -> None:
         for runs in self._arms.values():
@@ -178,16 +183,27 @@ class MirroredExperiment:
 
     def _upload_report(self, run: StoredRun, entry: Entry, overwrite: bool) -> None:
         try:
-            artifacts = get_artifact_repository(run.artifact_uri, tracking_uri=self._client.tracking_uri)
+            store = get_artifact_repository(run.artifact_uri, tracking_uri=self._client.tracking_uri)
             held = run.tags.get("report")
-            if held and (held == entry.report_digest or not overwrite) and artifacts.list_artifacts():
+            if held and (held == entry.report_digest or not overwrite) and store.list_artifacts():
                 return
             self._log(run, tags={"report": ""})
             for path in entry.report:
-                artifacts.log_artifact(str(path))
+                store.log_artifact(str(path))
         except Exception as error:
             raise ReportNotUploaded(f"the report was not uploaded: {error}") from error
         self._log(run, tags={"report": entry.report_digest})
+
+    def _upload_predictions(self, run: StoredRun, entry: Entry) -> None:
+        try:
+            with TemporaryDirectory() as folder:
+                for name, path in entry.predictions.items():
+                    Path(folder, name).write_text(artifacts.table_text(path))
+                store = get_artifact_repository(run.artifact_uri, tracking_uri=self._client.tracking_uri)
+                store.log_artifacts(folder, artifacts.FOLDER)
+        except Exception as error:
+            raise ReportNotUploaded(f"the predictions were not uploaded: {error}") from error
+        self._log(run, tags={artifacts.TABLES_TAG: artifacts.tables_tag(entry.predictions)})
 
     def _log_entry(self, run: StoredRun, entry: Entry) -> None:
         params = [Param(key, value) for key, value in entry.params.items() if key not in run.params]
@@ -200,6 +216,8 @@ class MirroredExperiment:
                 metrics.append(Metric(key, value, run.start_time + round(seconds * 1000), step))
                 run.last_steps[key] = step
         tags = {"status": entry.status, "digest": entry.digest}
+        if entry.changes:
+            tags["changes"] = entry.changes
         if entry.seeds:
             tags["seeds"] = as_ranges(entry.seeds)[:LONGEST_VALUE]
         if entry.cause or "cause" in run.tags:

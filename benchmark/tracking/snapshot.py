@@ -1,7 +1,7 @@
 """What the driver tells the mirror. A snapshot is the whole state, so publishing it twice changes nothing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
@@ -19,6 +19,8 @@ class RunSnapshot:
     curves: Mapping[str, Sequence[Path]]  # stage -> where its progress file may be; the first that exists is read
     scores: Mapping[tuple[str, str], float]  # by (task, metric)
     cause: str | None = None
+    predictions: Mapping[str, Path] = field(default_factory=dict)  # by task
+    changes: str = ""  # how its settings differ from the baseline's
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class ArmSnapshot:
     means: Mapping[tuple[str, str], float]  # over those seeds, by (task, metric)
     status: str
     report: Path | None  # a folder, whose report files become artifacts
+    changes: str = ""
 
 
 Snapshot = RunSnapshot | ArmSnapshot

@@ -44,6 +44,13 @@ class Explanation(NamedTuple):
     """The chance of generating each token, and not copying it."""
 
 
+class Visibility(NamedTuple):
+    """Which of a pair's tokens may attend to which, over all stacks."""
+
+    fed_L: Tensor
+    visible_LL: Tensor
+
+
 class Architecture(nn.Module, ABC):
     copies: ClassVar[bool] = False
     """It writes the k-th unknown word of the input as the id k after the vocabulary's last."""
@@ -66,6 +73,10 @@ class Architecture(nn.Module, ABC):
     @abstractmethod
     def explain(self, batch: Any) -> Explanation:
         """For a batch of one pair."""
+
+    def visibility(self, batch: Any) -> Visibility | None:
+        """For a batch of one pair. None for a model that has no attention masks."""
+        return None
 
     def writable(self, vocabulary_size: int | None) -> int | None:
         """How many of the logits stand for text. Spare rows of the embedding do not."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lightning_modules.architectures.architecture import Decoding, Explanation
+from lightning_modules.architectures.architecture import Decoding, Explanation, Visibility
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.architectures.transformer import Transformer
 from lightning_modules.objectives.objective import Pair
@@ -63,9 +63,18 @@ class EncoderDecoder(Transformer):
             self.hidden_states(batch)
         return Explanation(torch.cat(layers))
 
+    def visibility(self, batch: EncoderDecoderBatch) -> Visibility:
+        source, target = batch.source_layout, batch.target_layout
+        visible_LL = torch.block_diag(source.same_example(source)[0], target.causal()[0])
+        visible_LL[len(batch.source_M) :, : len(batch.source_M)] = self._across(source, target)[0]
+        return Visibility(torch.cat([batch.source_M, batch.fed_N]), visible_LL)
+
     def _encode(self, source_M: Tensor, layout: Layout, readers: Layout) -> Memory:
         hidden_MD = self.encoder(self.embedding.of_source(source_M), layout, layout.same_example(layout))
-        visible_RTS = readers.same_example(layout)
+        return self.decoder.remember(hidden_MD, layout, self._across(layout, readers))
+
+    def _across(self, source: Layout, readers: Layout) -> Tensor:
+        visible_RTS = readers.same_example(source)
         if self.config.cross_attention == "first":
             visible_RTS &= visible_RTS.cumsum(-1) == 1
-        return self.decoder.remember(hidden_MD, layout, visible_RTS)
+        return visible_RTS

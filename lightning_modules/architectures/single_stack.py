@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lightning_modules.architectures.architecture import Decoding, Explanation
+from lightning_modules.architectures.architecture import Decoding, Explanation, Visibility
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.architectures.transformer import Transformer
 from lightning_modules.objectives.objective import Pair
@@ -78,6 +78,9 @@ class DecoderOnly(Transformer):
             self.hidden_states(batch)
         prefix = int(batch.in_prefix_M.sum())
         return Explanation(torch.cat(layers)[:, :, batch.predicting_N, min(1, prefix - 1) : prefix])
+
+    def visibility(self, batch: SingleStackBatch) -> Visibility:
+        return Visibility(batch.fed_M, self._visible(batch.layout, batch.in_prefix_M)[0])
 
     def _visible(self, layout: Layout, in_prefix_M: Tensor) -> Tensor:
         if not self.sees_whole_prefix:

@@ -31,8 +31,23 @@ def test_files_are_merged_and_compared_with_the_first_arm_or_the_named_one(proje
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["--baseline", "our"], 'Did you mean "ours"?'), (["--arms", "ours"], "Remove them"), (["tiny.yaml"], "not both")],
+    [
+        (["--baseline", "our"], 'Did you mean "ours"?'),
+        (["--arms", "ours"], "Remove them"),
+        (["tiny.yaml"], "not both"),
+        (["--lower-is-better", "acuracy"], 'Did you mean "accuracy"?'),
+        (["--margin", "t=0"], "a size above 0"),
+    ],
 )
 def test_what_does_not_fit_a_file_is_refused(project, arguments, message):
     assert message in project.command("report", "ours.csv", *arguments, expect=2).stderr
     assert not (project.folder / "reports").exists()
+
+
+def test_a_metrics_direction_and_a_tasks_margin_are_options(project):
+    def verdict(*flags):
+        project.command("report", "ours.csv", "theirs.csv.gz", *flags)
+        with (project.folder / "reports/ours/comparisons.csv").open(newline="") as file:
+            return next(csv.DictReader(file))["verdict"]
+
+    assert (verdict("--lower-is-better", "Accuracy"), verdict("--margin", "t=20")) == ("better", "equivalent")

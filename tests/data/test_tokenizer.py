@@ -9,13 +9,14 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sentencepiece import SentencePieceProcessor
 
-from benchmark.data.tokenizer import KINDS, MIN_VOCAB_SIZE, load_tokenizer, train_tokenizer
+from benchmark.data.tokenizer import MIN_VOCAB_SIZE, load_tokenizer, train_tokenizer
 from benchmark.errors import InputError
 
 _rng = random.Random(0)
 WORDS = ["".join(_rng.choices("abcdefghé", k=_rng.randint(2, 7))) for _ in range(500)]
 TEXTS = [" ".join(_rng.choices(WORDS, k=20)) + "\n\0\t  ▁ end" for _ in range(300)]
 PIECE_KINDS = ["unigram", "bpe"]
+KINDS = [*PIECE_KINDS, "bytes"]  # those that lose nothing; see test_word_tokenizer.py for the other
 seeded = settings(derandomize=True, deadline=None, database=None)
 
 

@@ -72,3 +72,64 @@ def test_a_grid_that_would_mislead_is_refused(load, text, message):
     with pytest.raises(InputError, match=r"^e\.yaml:\d") as raised:
         load(text)
     assert message in str(raised.value)
+
+
+LADDER = """
+    settings: {model.d_ff: 10, pretrain.budget: {flops: baseline}}
+    ladder:
+      short: {finetune.budget.steps: 4}
+      long: {finetune.budget.steps: 16}
+    baseline: plain
+    arms: {double: {finetune.budget.steps: {times: 2}}, plain: {}}
+"""
+
+
+def baselines(experiment):
+    return {arm.name: experiment.written_baseline(arm).name for arm in experiment.arms}
+
+
+def test_compare_within_gives_each_level_its_own_baseline(load):
+    found = baselines(load(GRID + "    compare_within: Size\n    arms: {scratch: {pretrain: null}}"))
+    assert list(found.values()) == ["small/lm", "small/lm", "wide/lm", "wide/lm", "small/lm"]
+
+
+def test_a_ladder_puts_every_arm_on_every_rung(load):
+    experiment = load(LADDER)
+    assert {arm.name: arm.settings.finetune.budget.steps for arm in experiment.arms} == {
+        "short/double": 8,
+        "short/plain": 4,
+        "long/double": 32,
+        "long/plain": 16,
+    }
+    assert list(baselines(experiment).values()) == ["short/plain"] * 2 + ["long/plain"] * 2
+    assert [arm.settings.pretrain.budget.flops for arm in experiment.arms] == ["baseline", None] * 2
+
+
+def test_flags_can_name_an_arm_on_all_rungs(load):
+    assert [arm.name for arm in load(LADDER, arms="plain,long/double").arms] == [
+        "short/plain",
+        "long/double",
+        "long/plain",
+    ]
+    assert load(LADDER, baseline="double").baseline == "short/double"
+
+
+def test_a_ladder_can_be_a_list_of_values_over_a_grid(load):
+    found = baselines(load(GRID + "    compare_within: size\n    ladder: {pretrain.budget.steps: [4, 16]}"))
+    assert (len(found), found["16/wide/bert_style rate=0.3"]) == (8, "16/wide/lm")
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("compare_within: sise", 'Did you mean "size"'),
+        ("compare_within: [size, pretrain.objective]", "its own baseline"),
+        ("compare_within: size\n    baseline: x\n    arms: {x: {}}", "must be a cell of the grid"),
+        ("ladder: {only: {}}", "two rungs or more"),
+        ("ladder: {model.d_ff: [4, 16]}", "clashes with the ladder"),
+        ("ladder: {a/b: {}, c: {}}", "Rename it"),
+    ],
+)
+def test_a_layout_that_cannot_hold_is_refused(load, lines, message):
+    with pytest.raises(InputError, match=message):
+        load(f"{GRID}    {lines}")

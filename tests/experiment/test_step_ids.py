@@ -61,11 +61,14 @@ MODEL_CHANGES = {
     "share_stacks": True,
     "tie_embeddings": False,
     "z_loss": 0.123,
+    "share_embeddings": False,
+    "cross_attention": "first",
 }
 CHANGES = {
     "tokenizer.kind": ("bpe", EVERYTHING),
     "tokenizer.vocab_size": (401, EVERYTHING),
     "tokenizer.train_on": ("tasks", EVERYTHING),
+    "tokenizer.lowercase": (True, EVERYTHING),
     "tokenizer.characters": (123, EVERYTHING),
     "tokenizer.pretrained": ("google-t5/t5-small", EVERYTHING),
     **{f"model.{key}": (value, PRETRAIN) for key, value in MODEL_CHANGES.items()},
@@ -85,6 +88,7 @@ CHANGES = {
     "pretrain.repeats": (2, PRETRAIN),
     "pretrain.mixture.tasks": ("all", PRETRAIN),
     "finetune.method": ("gradual_unfreezing", FINETUNE),
+    "finetune.scheduled_sampling": (0.5, FINETUNE),
     "finetune.packed": (True, FINETUNE),
     "finetune.patience": (1, FINETUNE),
     "finetune.selection.split": ("validation", TRAIN_DATA),
@@ -112,6 +116,15 @@ MIXING_CHANGES = {"rule": "equal", "cap": 3, "temperature": 2}
 DEPENDENT_CHANGES = {
     **{f"pretrain.mixture.{key}": (MIXED, value, PRETRAIN) for key, value in MIXING_CHANGES.items()},
     **{f"finetune.mixture.{key}": (MIXED, value, FINETUNE) for key, value in MIXING_CHANGES.items()},
+    "model.output_layer": ({"model": {"tie_embeddings": False}}, "linear", PRETRAIN),
+    "model.max_positions": ({"model.positions": "learned"}, 7, PRETRAIN),
+    "model.attention": ({"model": {"architecture": "lstm_attention"}}, "dot", PRETRAIN),
+    "model.coverage": ({"model": {"architecture": "lstm_attention"}}, 1, PRETRAIN),
+    "tokenizer.separate": ({"pretrain": None}, True, TASK_DATA | {"tokenizer"}),
+    **{
+        f"tokenizer.source.{key}": ({"pretrain": None, "tokenizer.separate": True}, value, TASK_DATA | {"tokenizer"})
+        for key, value in {"kind": "bpe", "vocab_size": 401, "pretrained": "google-t5/t5-small"}.items()
+    },
     "pretrain.mixture.corpus": (MIXED, False, CORPUS),
     "finetune.mixture.tasks": ({"tasks": [TASK, LABELLED]}, "all", FINETUNE),
     "finetune.adapter_size": ({"finetune.method": "adapters"}, 3, FINETUNE),
@@ -129,7 +142,10 @@ def ids(project):
     shutil.copy(project.folder / "train.jsonl", project.folder / "corpus.jsonl")
 
     def ids(settings=None, keys=None, file=None, **options):
-        project.write(BASE | {"pretrain.corpus": "corpus.jsonl"} | (settings or {}), **(keys or {}))
+        corpus = (
+            {} if "pretrain" in (settings or {}) and not settings["pretrain"] else {"pretrain.corpus": "corpus.jsonl"}
+        )
+        project.write(BASE | corpus | (settings or {}), **(keys or {}))
         run = open_sweep(file or project.folder / "tiny.yaml", **options).runs()[0]
         score, *_ = run.scores.values()
         predict = score.inputs["predictions"]
@@ -156,7 +172,7 @@ def test_every_setting_is_tried_here():
 def test_a_setting_that_needs_another_changes_steps_only_with_it(ids, key):
     needed, value, expected = DEPENDENT_CHANGES[key]
     assert changed(ids(needed), ids(needed, set={key: value})) == expected
-    if key != "pretrain.mixture.corpus":  # which is refused alone
+    if key not in ("pretrain.mixture.corpus", "model.output_layer", "tokenizer.separate"):  # which are refused alone
         assert ids(set={key: value}) == ids()
 
 

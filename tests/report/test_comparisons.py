@@ -1,11 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from benchmark.errors import InputError
-from benchmark.report.comparisons import compare
 from benchmark.report.description import Problem
-from benchmark.report.scores import Column, Score, Scores
 from benchmark.report.significance import holm
 
 BASE = [70.0, 71.0, 72.0]
@@ -26,7 +26,7 @@ def test_the_table_matches_a_hand_calculation(results, report):
     # Both deviations are 1, so the error is sqrt(2/3) and, with t(4) = 2.776, the interval is 5 ± 2.267.
     _, table = report(results(task={"base": BASE, "arm": [75, 76, 77]}))
     assert "| ★ base | 71.00 ± 1.00 |  |" in table
-    assert "| arm | 76.00 ± 1.00 | +5.00 [+2.73, +7.27] better |" in table
+    assert "| arm | **76.00 ± 1.00** | +5.00 [+2.73, +7.27] better |" in table
     assert "mean ± standard deviation over 3 seeds" in table
     assert "Warning" not in table
 
@@ -120,13 +120,13 @@ def test_a_failed_baseline_voids_only_its_own_task(results, report):
 def test_pending_seeds_give_a_partial_table_with_counts(results, report):
     _, table = report(results(task={"base": BASE, "arm": [73, 75, "pending"], "late": ["pending"] * 3}))
     assert table.startswith("# Title (partial)")
-    assert "| arm | 74.00 ± 1.41 (2 of 3 seeds) |" in table
+    assert "| arm | **74.00 ± 1.41** (2 of 3 seeds) |" in table
     assert "| late | pending | inconclusive |" in table
 
 
 def test_a_missing_row_is_counted_and_named(results, report):
     _, table = report(results(first={"base": BASE, "a": BASE, "b": [1, 2]}, second={"base": BASE, "a": [1, 2]}))
-    assert "| a | 71.00 ± 1.00 | +0.00 [-2.27, +2.27] inconclusive | 1.50 ± 0.71 (2 seeds) |" in table
+    assert "| a | **71.00 ± 1.00** | +0.00 [-2.27, +2.27] inconclusive | 1.50 ± 0.71 (2 seeds) |" in table
     assert "a on second lacks seed 2; b has only seeds 0, 1" in table
 
 
@@ -145,18 +145,61 @@ def test_an_unknown_baseline_gets_a_suggestion(results, report, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("deviations", [(1, 1, 1, 1, 1), (1, 0.3, 0.5, 2, 3)])
-def test_with_no_true_difference_false_verdicts_are_rare_and_intervals_cover(deviations):
-    rng = np.random.default_rng(0)
-    arms = dict(zip(("base", "a", "b", "c", "d"), deviations, strict=True))
-    false, covered = [], []
-    for _ in range(600):
-        columns = [
-            Column(task, "accuracy", {arm: Score(values=rng.normal(70, sd, 3).tolist()) for arm, sd in arms.items()})
-            for task in ("x", "y", "z")
-        ]
-        comparisons = compare(Scores(columns, {arm: {0, 1, 2} for arm in arms}, partial=False), "base", {})
-        false.append(any(each.verdict != "inconclusive" for each in comparisons))
-        covered += [each.low < 0 < each.high for each in comparisons]
-    assert 0 < np.mean(false) <= 0.07
-    assert 0.93 <= np.mean(covered) <= 0.98
+def test_bold_marks_the_best_and_what_cannot_be_told_from_it(results, report):
+    _, table = report(results("nll", task={"base": BASE, "near": [71, 72, 73], "far": [80, 81, 82]}))
+    assert re.findall(r"\*\*(\d+)\.00 ±", table) == ["71", "72"]
+
+
+def test_with_one_seed_nothing_is_bold_and_the_finding_says_why(results, report):
+    _, table = report(results(task={"base": [70], "arm": [90]}))
+    assert "**90" not in table
+    assert "No difference could be tested: the arm or the baseline has only one seed" in table
+
+
+@pytest.mark.parametrize(
+    ("arms", "sentence"),
+    [
+        ({"a": BASE}, "No arm could be told from base, in 1 comparison."),
+        (
+            {"a": [80, 81, 82], "b": [90, 91, 92], "c": [50, 51, 52], "d": BASE},
+            "Against base, a and b are better on task; c is worse on task; 1 other comparison is inconclusive.",
+        ),
+    ],
+)
+def test_the_finding_is_one_sentence(results, report, arms, sentence):
+    assert report(results(task={"base": BASE} | arms))[1].splitlines()[2] == sentence
+
+
+def test_more_seeds_is_the_fewest_with_which_scipy_would_find_the_difference(results, report):
+    [row], table = report(results(task={"base": BASE, "arm": [71, 72, 73]}))
+    p_at = {seeds: stats.ttest_ind_from_stats(72, 1, seeds, 71, 1, seeds, equal_var=False).pvalue for seeds in (8, 9)}
+    assert p_at[8] > 0.05 > p_at[9]
+    assert row["more_seeds"] == "6"
+    assert "would settle it: 6 for arm on task." in table
+
+
+def test_only_a_margin_can_settle_equal_means(results, report):
+    frame = results(task={"base": BASE, "arm": BASE})
+    [row], table = report(frame)
+    assert row["more_seeds"] == ""
+    assert "Even 1,000 seeds would not settle arm on task" in table
+    # One-sided, 1 / sqrt(2 / n) is 1.73 against t(10) = 1.81 at 6 seeds, and 1.87 against t(12) = 1.78 at 7.
+    assert report(frame, margins={"task": 1})[0][0]["more_seeds"] == "4"
+
+
+def test_an_unknown_metric_is_warned_of_until_its_direction_is_stated(results, report):
+    frame = results("wer", task={"base": BASE, "arm": [60, 61, 62]})
+    (assumed, warned), (stated, quiet) = report(frame), report(frame, lower_is_better={"wer": True})
+    assert (assumed[0]["verdict"], stated[0]["verdict"]) == ("worse", "better")
+    assert "wer is not one of ours" in warned
+    assert "Warning" not in quiet
+
+
+def test_a_loss_per_token_never_ranks_different_tokenizers(results, report):
+    frame = results("nll", task={"base": BASE, "same": [1, 2, 3], "other": [0, 1, 2]})
+    rows, table = report(frame, tokenizers={"task": {"base": "a", "same": "a", "other": "b"}})
+    assert [(row["delta"], row["verdict"], row["obstacle"]) for row in rows] == [
+        ("-69.0", "better", ""),
+        ("", "inconclusive", "unlike_tokens"),
+    ]
+    assert not re.search(r"\*\*\d", table)

@@ -18,7 +18,7 @@ def frame(results):
 
 def test_arms_with_a_figure_get_a_row_with_the_main_tables_score(frame, report):
     table = report(frame, quotation=QUOTATION)[1]
-    assert table[table.index("## ") :].splitlines()[:7] == [
+    assert table[table.index("## Beside") :].splitlines()[:7] == [
         "## Beside quoted figures: task (accuracy)",
         "",
         "| arm | measured here | printed in the paper itself † | saved in its own notebook † |",

@@ -5,18 +5,32 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pandas as pd
 import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from benchmark.report.description import Choice, Description, Problem, Quotation
+from benchmark.report.description import (
+    Check,
+    Choice,
+    Curves,
+    Description,
+    Disagreement,
+    Mask,
+    Problem,
+    Quotation,
+    Sample,
+    Size,
+)
 from benchmark.report.results import results_frame
-from benchmark.report.writing import print_report, write_report
+from benchmark.report.terminal import print_table
+from benchmark.report.writing import write_report
 
 BASE = [70.0, 71.0, 72.0]
-FILES = ["comparisons.csv", "report.html", "results.csv", "table.md", "table.tex"]
+FILES = ["comparisons.csv", "report.html", "report.json", "results.csv", "table.md", "table.tex"]
 AWKWARD = ["a_b & 50% {x}", "<b>x</b>", "a|b", "=1+1", "[red]", "*a* _b_ `c`", r"\input $x^2$ #~", "1. --set &lt;"]
 
 
@@ -27,7 +41,25 @@ def awkward(results):
     frame = results(AWKWARD[1], **{AWKWARD[0]: arms, "other": {"base": [1, 2, "failed"]}})
     problems = [Problem("base", 2, "failed", " ".join(AWKWARD))]
     quotation = Quotation(" ".join(AWKWARD), AWKWARD[0], dict.fromkeys(AWKWARD, dict.fromkeys(AWKWARD, 1.5)), "test")
-    return frame, Description(" ".join(AWKWARD), "base", notes=AWKWARD, problems=problems, quotation=quotation)
+    pairs = [(text, text) for text in AWKWARD]
+    return frame, Description(
+        " ".join(AWKWARD),
+        "base",
+        notes=AWKWARD,
+        problems=problems,
+        quotation=quotation,
+        sizes=dict.fromkeys(arms, Size(1234, 5e9, 1e6)),
+        checks=[Check(text, text, is_concern=True) for text in AWKWARD],
+        curves=[Curves(text, {text: [(1, 2.0), (2, 1.0)]}) for text in AWKWARD],
+        disagreements=[Disagreement(AWKWARD[1], AWKWARD[1], [Sample(pairs, pairs)])],
+        masks=[Mask(AWKWARD, ["x1"], ["1"])],
+        provenance=dict.fromkeys(AWKWARD, AWKWARD),
+    )
+
+
+def print_report(frame, description, console):
+    with TemporaryDirectory() as folder:
+        print_table(write_report(frame, description, Path(folder)), console)
 
 
 def printed(frame, description, width=80):
@@ -101,7 +133,7 @@ def test_text_stays_text_on_a_page(awkward, tmp_path, name, cell):
     assert texts_of("h1", page) == [description.title]
     assert set(AWKWARD) <= set(texts_of(cell, page))
     assert set(AWKWARD) <= set(texts_of("li", page))
-    assert "<b>" not in page
+    assert "<b>x" not in page
 
 
 def test_a_spreadsheet_sees_no_formula_and_negative_numbers_stay_numbers(results, report, tmp_path):
@@ -113,7 +145,7 @@ def test_a_spreadsheet_sees_no_formula_and_negative_numbers_stay_numbers(results
 def test_text_is_escaped_for_latex(awkward, tmp_path):
     write_report(*awkward, tmp_path)
     source = (tmp_path / "table.tex").read_text(encoding="utf-8")
-    assert r"a\_b \& 50\% \{x\} & $76.00 \pm 1.00$ & no result \\" in source
+    assert r"a\_b \& 50\% \{x\} & 1.23k & 5G & {\boldmath$76.00 \pm 1.00$} & no result \\" in source
     assert r"{[}red{]} & $+5.00$ & $[+2.73, +7.27]$ & better \\" in source
     assert r"\input" not in source
 
@@ -161,7 +193,7 @@ def test_the_terminal_cuts_no_name_or_number(results, width):
     name = "a_very_long_name/" * 4
     arms = {"base": BASE, name: [55, 56, 57]}
     text = printed(results(**{f"task{number}": arms for number in range(8)}), Description("Title", "base"), width)
-    assert text.count(name) == 8
+    assert text.count(name) == 8 + 1  # and in the finding
     assert len(re.findall(r"56\.00 ± 1\.00 +-15\.00 +\[-17\.27, -12\.73\] +worse", text)) == 8
     assert max(map(len, text.splitlines())) <= 80
 
@@ -170,8 +202,9 @@ def test_writers_side_by_side_leave_the_bytes_of_one(awkward, tmp_path):
     write_report(*awkward, tmp_path / "one")
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: write_report(*awkward, tmp_path / "many"), range(24)))
-    assert sorted(path.name for path in (tmp_path / "many").iterdir()) == FILES
-    for name in FILES:
+    files = sorted(path.name for path in (tmp_path / "many").iterdir())
+    assert [name for name in files if not name.endswith(".svg")] == FILES
+    for name in files:
         assert (tmp_path / "many" / name).read_bytes() == (tmp_path / "one" / name).read_bytes()
 
 

@@ -8,7 +8,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmark.sweep.costs import Costs
-from benchmark.sweep.summary import describe
+from benchmark.sweep.describing import describe
 from lightning_modules.architectures.encoder_decoder import EncoderDecoder
 from tests.harness import TINY_SETTINGS
 
@@ -112,7 +112,7 @@ def test_the_report_warns_of_caps_that_the_data_makes_equal(bench):
     arms = {name: {"pretrain.mixture.cap": cap} for name, cap in {"low": 2, "also_low": 4, "high": 100}.items()}
     runs = bench.plan({"pretrain.mixture.tasks": "all", "pretrain.budget.steps": 1}, arms).values()
     bench.make(*(run.training()["pretrain"] for run in runs))
-    assert describe(bench.sweep).warnings == [
+    assert describe(bench.sweep, set()).warnings == [
         "With data of these sizes, these arms' mixtures have the same rates: low, also_low."
     ]
 

@@ -1,4 +1,5 @@
 import itertools
+import json
 import math
 import shutil
 import subprocess
@@ -346,3 +347,16 @@ def test_a_first_run_prints_nothing_and_writes_only_in_the_workspace(workspace, 
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert list(tmp_path.iterdir()) == [workspace]
     assert View(workspace).statuses() == FINISHED
+
+
+def test_predictions_are_a_table_that_mlflow_reads_and_a_tag_says_what_differs(workspace, tmp_path):
+    rows = [{"id": row, "input": "<b>", "prediction": "=1", "references": ["a"], "nll": 0.5} for row in range(2000)]
+    (tmp_path / "predictions").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    run = seed_run(predictions={"sst2": tmp_path / "predictions"}, changes="model.layers: 2")
+    publish(workspace, run)
+    publish(workspace, run)
+    view = View(workspace)
+    table = view.client.load_table(view.experiment.experiment_id, "predictions/sst2.json")
+    assert table["id"].astype(int).tolist() == list(range(0, 2000, 2))
+    assert table.iloc[0].tolist()[1:] == ["<b>", "=1", "a", 0.5]
+    assert view.run().data.tags["changes"] == "model.layers: 2"

@@ -1,0 +1,51 @@
+"""The part of the fairness audit that follows from the table itself."""
+
+from collections.abc import Iterator
+
+from benchmark.report.description import Check, Description
+from benchmark.report.scores import Scores
+from benchmark.report.wording import listing
+
+_TOLERANCE = 0.05
+_AMOUNTS = {"parameters": "parameters", "flops": "training FLOPs", "tokens": "input tokens in training"}
+
+
+def audit(scores: Scores, description: Description) -> list[Check]:
+    checks = [*_sizes(scores, description), *description.checks, _runs(scores)]
+    if not description.checks:
+        checks.append(
+            Check(
+                "Not checked",
+                "These results come with no record of their runs, so nothing is known of the arms' sizes, budgets, "
+                "tuning, data or tokenizers.",
+            )
+        )
+    return checks
+
+
+def _sizes(scores: Scores, description: Description) -> Iterator[Check]:
+    sizes, baselines = description.sizes, {arm: description.baseline_of(arm) for arm in scores.seeds}
+    pairs = {arm: base for arm, base in baselines.items() if arm != base and arm in sizes and base in sizes}
+    unknown = [arm for arm, base in baselines.items() if arm != base and arm not in pairs]
+    for key, what in _AMOUNTS.items() if pairs else ():
+        amounts = {arm: (getattr(sizes[arm], key), getattr(sizes[base], key)) for arm, base in pairs.items()}
+        unequal = [
+            f"{arm} has {own / base:.3g} times as many" if base else f"{arm} has some, and its baseline none"
+            for arm, (own, base) in amounts.items()
+            if abs(own - base) > _TOLERANCE * base
+        ]
+        text = f"Arms differ from the baseline in {what}: {listing(unequal, '; ')}."
+        text = text if unequal else f"Every arm is within {_TOLERANCE:.0%} of its baseline in {what}."
+        text += f" Not known for {listing(unknown)}." * bool(unknown)
+        yield Check(key.capitalize().replace("Flops", "FLOPs"), text, is_concern=bool(unequal))
+
+
+def _runs(scores: Scores) -> Check:
+    lacking = [
+        arm
+        for arm in scores.seeds
+        if any(arm not in each.scores or len(each.scores[arm].values) < scores.most_seeds for each in scores.columns)
+    ]
+    if lacking:
+        return Check("Runs", f"Runs diverged, failed or are missing for {listing(lacking)}.", is_concern=True)
+    return Check("Runs", "Every arm has a score for every task at as many seeds as any other.")

@@ -1,0 +1,71 @@
+"""Two scores on one task: how they differ, how surely, and how many seeds it would take to be sure."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from enum import Enum
+
+from benchmark.report.scores import Column
+from benchmark.report.significance import Error, Estimate, example_error, seed_error
+
+MOST_SEEDS = 1000
+# A spread this small beside the score is floating-point rounding, not variation.
+_ROUNDING = 1e-12
+
+
+class Obstacle(Enum):
+    """Why a comparison cannot be tested."""
+
+    NO_BASELINE = "the baseline has no result for the task"
+    UNLIKE_TOKENS = "the metric counts by token, and the tokenizers differ"
+    BROKEN = "a seed of the arm or the baseline diverged or failed"
+    UNFINISHED = "the arm or the baseline has no finished seed yet"
+    ONE_SEED = "the arm or the baseline has only one seed, so the spread between seeds is unknown"
+    NO_VARIANCE = "there is no variance between seeds on either side, so there is no spread to test against"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Each pair holds the arm's figure and then the other's. `examples` is None where their error is unknown."""
+
+    delta: float
+    deviations: tuple[float, float]
+    counts: tuple[int, int]
+    examples: Error | None
+
+    def estimate(self, least_seeds: int = 0) -> Estimate:
+        """With `least_seeds`, as it would be if both sides had so many and nothing else changed."""
+        (own, other), (own_count, other_count) = self.deviations, (max(each, least_seeds) for each in self.counts)
+        errors = [seed_error(own, own_count, other, other_count)] if own or other else []
+        return Estimate(self.delta, [*errors, self.examples] if self.examples and self.examples.size else errors)
+
+    def more_seeds(self, alpha_different: float, alpha_equivalent: float, margin: float | None) -> int | None:
+        """None if no number up to MOST_SEEDS would give a verdict."""
+
+        def settles(seeds: int) -> bool:
+            reach, size = self.estimate(seeds).reach, abs(self.delta)
+            return size > reach(alpha_different) or (margin is not None and margin - size > reach(2 * alpha_equivalent))
+
+        totals = range(min(self.counts) + 1, MOST_SEEDS + 1)
+        place = bisect_left(totals, True, key=settles)
+        return place + 1 if place < len(totals) else None
+
+
+def difference(column: Column, arm: str, other: str) -> Difference | Obstacle:
+    """The arm minus the other."""
+    score, base = column.scores[arm], column.scores.get(other)
+    if base is None:
+        return Obstacle.NO_BASELINE
+    if not column.are_comparable(arm, other):
+        return Obstacle.UNLIKE_TOKENS
+    if score.broken or base.broken:
+        return Obstacle.BROKEN
+    if score.mean is None or base.mean is None:
+        return Obstacle.UNFINISHED
+    if score.deviation is None or base.deviation is None:
+        return Obstacle.ONE_SEED
+    rounding = _ROUNDING * max(abs(score.mean), abs(base.mean))
+    examples = example_error(score.left_out, base.left_out) if score.blocks and score.blocks == base.blocks else None
+    if max(score.deviation, base.deviation, examples.size if examples else 0) <= rounding:
+        return Obstacle.NO_VARIANCE
+    counts = (len(score.values), len(base.values))
+    return Difference(score.mean - base.mean, (score.deviation, base.deviation), counts, examples)

@@ -1,0 +1,76 @@
+"""The plots of a report. Each is on its page, and in an SVG file of its own."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from benchmark.report.comparisons import Comparison
+from benchmark.report.description import Description
+from benchmark.report.forest import Forest, forest_plot
+from benchmark.report.ladder import climbers
+from benchmark.report.plot import Plot, curve_plot
+from benchmark.report.scores import Score, Scores
+from benchmark.report.wording import abridged
+
+KINDS = ("forest", "ladder", "curves")
+_MOST_OF_A_KIND = 24
+_MOST_BARS = 100
+_MOST_LINES = 12
+
+
+@dataclass(frozen=True)
+class Figure:
+    kind: str
+    title: str
+    plot: Plot | Forest
+    file: str = ""
+
+    @property
+    def template(self) -> str:
+        return "forest.svg.jinja" if self.kind == "forest" else "plot.svg.jinja"
+
+
+def build_figures(scores: Scores, comparisons: Sequence[Comparison], description: Description) -> list[Figure]:
+    figures: list[Figure] = []
+    for of_a_kind in (_forests(scores, comparisons, description), _ladders(scores, description), _curves(description)):
+        for _, figure in zip(range(_MOST_OF_A_KIND), of_a_kind, strict=False):
+            figures.append(
+                replace(figure, file=unused_file(figure.kind, figure.title, [each.file for each in figures]))
+            )
+    return figures
+
+
+def unused_file(kind: str, name: str, used: Sequence[str]) -> str:
+    plain = re.sub(r"[^a-z0-9]+", "_", name.lower())[:60]
+    file = f"{kind}.{plain}.svg"
+    return f"{kind}.{plain}.{len(used) + 1}.svg" if file in used else file
+
+
+def _forests(scores: Scores, comparisons: Sequence[Comparison], description: Description) -> Iterator[Figure]:
+    for column in scores.columns:
+        if tested := [each for each in comparisons if each.task == column.task and not each.obstacle]:
+            title = column.task + f", the first {_MOST_BARS} arms" * (len(tested) > _MOST_BARS)
+            margin, axis = description.margins.get(column.task), f"difference in {column.metric}, {column.direction}"
+            yield Figure("forest", title, forest_plot(tested[:_MOST_BARS], margin, axis))
+
+
+def _ladders(scores: Scores, description: Description) -> Iterator[Figure]:
+    flops = {arm: size.flops for arm, size in description.sizes.items() if size.flops}
+    for column in scores.columns if description.axes.has_ladder else ():
+        lines = {
+            name: points
+            for name, arms in climbers(column, description.axes).items()
+            if (points := [(math.log10(flops[arm]), column.scores[arm]) for arm in arms.values() if arm in flops])
+        }
+        if lines:
+            title = column.task + f", the first {_MOST_LINES} arms" * (len(lines) > _MOST_LINES)
+            shown, y_title = dict(list(lines.items())[:_MOST_LINES]), f"{column.metric}, {column.direction}"
+            plot = curve_plot(shown, y_title, "training FLOPs, log scale", lambda power: abridged(10**power), True)
+            yield Figure("ladder", title, plot)
+
+
+def _curves(description: Description) -> Iterator[Figure]:
+    for panel in description.curves:
+        lines = {arm: [(step, Score(values=[loss])) for step, loss in points] for arm, points in panel.losses.items()}
+        yield Figure("curves", panel.title, curve_plot(lines, "training loss", "step", abridged, False))

@@ -1,0 +1,40 @@
+"""What a table shows, in one sentence."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from benchmark.report.comparisons import Comparison
+from benchmark.report.wording import counted, in_prose
+
+_MOST_CLAUSES = 4
+
+
+def finding(comparisons: Sequence[Comparison]) -> str:
+    if not comparisons:
+        return "No arm has a baseline to be compared with."
+    if not (tested := [each for each in comparisons if not each.obstacle]):
+        return f"No difference could be tested: {next(each.obstacle for each in comparisons if each.obstacle).value}."
+    baselines = {each.baseline for each in comparisons}
+    against = baselines.pop() if len(baselines) == 1 else "its baseline"
+    if not (settled := [each for each in tested if each.verdict != "inconclusive"]):
+        return f"No arm could be told from {against}, in {counted(len(tested), 'comparison')}."
+    clauses = _by_name(settled)
+    if len(clauses) > _MOST_CLAUSES:
+        verdicts = [each.verdict for each in settled]
+        tally = [f"{verdicts.count(name):,} {name}" for name in ("better", "worse", "equivalent") if name in verdicts]
+        clauses = [f"the verdicts are {in_prose(tally)}"]
+    if left := len(comparisons) - len(settled):
+        clauses.append(f"{counted(left, 'other comparison')} {'is' if left == 1 else 'are'} inconclusive")
+    return f"Against {'their baselines' if against == 'its baseline' else against}, {'; '.join(clauses)}."
+
+
+def _by_name(settled: Sequence[Comparison]) -> list[str]:
+    tasks, arms = defaultdict(list), defaultdict(list)
+    for each in sorted(settled, key=lambda each: each.verdict):
+        tasks[each.verdict, each.arm].append(each.task)
+    for (verdict, arm), own in tasks.items():
+        arms[verdict, tuple(own)].append(arm)
+    return [
+        f"{in_prose(names)} {'is' if len(names) == 1 else 'are'} {verdict} on {in_prose(own)}"
+        for (verdict, own), names in arms.items()
+    ]

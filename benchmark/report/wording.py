@@ -1,0 +1,28 @@
+"""Lists and amounts in a sentence."""
+
+from collections.abc import Sequence
+
+_MOST_LISTED = 8
+_PREFIXES = ("", "k", "M", "G", "T", "P", "E", "Z")
+
+
+def listing(items: Sequence[str], separator: str = ", ") -> str:
+    more = len(items) - _MOST_LISTED
+    return separator.join(items[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def in_prose(items: Sequence[str]) -> str:
+    return f"{listing(items[:-1])} and {items[-1]}" if 1 < len(items) <= _MOST_LISTED else listing(items)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def abridged(amount: float) -> str:
+    """Three digits and an SI prefix, as in 8.38M."""
+    for prefix in _PREFIXES[:-1]:
+        if amount < 999.5:
+            return f"{amount:.3g}{prefix}"
+        amount /= 1000
+    return f"{amount:.3g}{_PREFIXES[-1]}"

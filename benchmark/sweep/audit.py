@@ -1,0 +1,152 @@
+"""The part of the fairness audit that needs the workspace: how the runs were tuned, chosen, fed and scored."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from statistics import fmean
+
+from benchmark.experiment.listing import differences
+from benchmark.experiment.planning import Run
+from benchmark.experiment.series import series
+from benchmark.experiment.step import Step
+from benchmark.experiment.unheeded import some_of
+from benchmark.report.description import Check
+from benchmark.report.wording import counted, listing
+from benchmark.sweep import ledger
+from benchmark.sweep.method_notes import counts_by_task, prediction_facts, span
+from benchmark.sweep.sweep import Sweep
+
+_CUTS = {
+    "cut_inputs": "scored inputs were cut at finetune.input_length",
+    "cut_targets": "training targets were cut at finetune.target_length",
+    "long_references": "references are longer than evaluate.max_length",
+}
+
+
+def checks(sweep: Sweep, runs: list[Run]) -> list[Check]:
+    """`runs` has one seed of each arm."""
+    same_tuning = "Every arm had the same number of tuning trials." if sweep.experiment.tuning else "No arm was tuned."
+    topics = {
+        "Tuning": (_tuning_effort, same_tuning),
+        "Selection": (_selection, "No checkpoint was chosen on the split that is reported."),
+        "Test split": (_hidden_tests, _shown_tests(sweep)),
+        "Overlap": (_overlap, "No scored example was found in the training data."),
+        "Truncation": (_truncation, "No example was cut."),
+        "Constant guess": (_constant_guess, _beaten_guesses(sweep)),
+    }
+    found = []
+    for topic, (concerns_of, otherwise) in topics.items():
+        concerns = " ".join(concerns_of(sweep, runs))
+        found.append(Check(topic, concerns or otherwise, is_concern=bool(concerns)))
+    return found + list(_partly_searched(sweep, runs))
+
+
+def _tuning_effort(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+    experiment, by_trials = sweep.experiment, defaultdict(list)
+    for name, plan in sweep.plans.items():
+        by_trials[sum(len(search.trials) for search in plan.searches)].append(name)
+    if len(by_trials) > 1:
+        efforts = [f"{counted(trials, 'trial')} for {some_of(names)}" for trials, names in by_trials.items()]
+        yield f"Arms differ in tuning effort: {listing(efforts, '; ')}."
+    own_recipes = [
+        arm.name
+        for arm in experiment.arms
+        if any("optimizer" in key for layer in arm.changes for key in layer)
+        and any("optimizer" in key for key in differences(arm, experiment.written_baseline(arm)))
+    ]
+    if own_recipes:
+        yield (
+            "These arms have optimizer settings of their own, so any tuning behind them is effort that the baseline "
+            f"may not have had: {some_of(own_recipes)}."
+        )
+
+
+def _selection(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+    def is_flattered(predicting: Step) -> bool:
+        judged = series(predicting.inputs["model"].inputs, "judged")
+        return bool({step.id for step in judged} & {step.id for step in series(predicting.inputs, "examples")})
+
+    flattered = [run.arm.name for run in runs if any(is_flattered(run.predictions(task)) for task in run.scores)]
+    if flattered:
+        yield f"Checkpoints were chosen on the split that is reported, which flatters {some_of(flattered)}."
+
+
+def _hidden_tests(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+    shown, others = ledger.scored_arms(sweep)
+    if others:
+        yield (
+            f"This workspace has also scored other arms or settings on the test split: {', '.join(others)}."
+            + f" Of this table's arms, it has scored {', '.join(shown)}." * bool(shown)
+        )
+
+
+def _shown_tests(sweep: Sweep) -> str:
+    shown, _ = ledger.scored_arms(sweep)
+    if not shown:
+        return "This workspace has scored no arm on the test split of these tasks."
+    return f"Every arm that this workspace has scored on the test split is in this table: {', '.join(shown)}."
+
+
+def _overlap(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+    by_task = _searches(sweep, runs)
+    for name, by_arm in by_task.items():
+        for key in ("in_tasks", "in_corpus"):
+            if found := {arm: result for arm, result in by_arm.items() if result.get(key)}:
+                any_one = next(iter(found.values()))
+                what = "have an input that is also in the training examples"
+                if key == "in_corpus":
+                    what = f"share about {any_one['stretch_characters']} characters in a row with the corpus"
+                only = f", for {some_of(list(found))}" * (len(found) < len(runs))
+                counts, sizes = (span(result[each] for result in found.values()) for each in (key, "examples"))
+                yield f"In {name}, {counts} of {sizes} scored examples {what}{only}."
+
+
+def _partly_searched(sweep: Sweep, runs: list[Run]) -> Iterator[Check]:
+    results = [result for by_arm in _searches(sweep, runs).values() for result in by_arm.values()]
+    gaps = [f"the corpus past its first {end:,} tokens" for each in results if (end := each.get("searched_tokens"))]
+    gaps += ["the data that released weights were trained on" for run in runs if run.arm.released]
+    if gaps:
+        yield Check("Not checked", f"No scored example was looked for in {' or '.join(dict.fromkeys(gaps))}.")
+
+
+def _searches(sweep: Sweep, runs: list[Run]) -> dict[str, dict[str, dict]]:
+    """The results of the overlap steps, by task and arm."""
+    by_task: dict[str, dict[str, dict]] = defaultdict(dict)
+    for run in runs:
+        for task, score in run.scores.items():
+            if (step := score.inputs.get("overlap")) and (result := sweep.workspace.result(step.id)):
+                by_task[task.name][run.arm.name] = result
+    return by_task
+
+
+def _truncation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+    by_task = prediction_facts(sweep, runs)
+    for key, what in _CUTS.items():
+        yield from counts_by_task(by_task, key, what)
+
+
+def _constant_guess(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+    for name, by_arm in _beside_guesses(sweep).items():
+        if weak := {arm: guess for arm, (mean, guess) in by_arm.items() if mean <= guess + 1e-9}:
+            yield (
+                f"In {name}, giving every example the same answer scores {max(weak.values()):.2f}, "
+                f"and these arms are no better: {some_of(list(weak))}."
+            )
+
+
+def _beaten_guesses(sweep: Sweep) -> str:
+    by_task = _beside_guesses(sweep)
+    guesses = [f"{max(guess for _, guess in by_arm.values()):.2f} on {name}" for name, by_arm in by_task.items()]
+    if not guesses:
+        return "No score of the table can be set against a constant answer."
+    return f"Every mean is above that of giving all examples the same answer: {listing(guesses)}."
+
+
+def _beside_guesses(sweep: Sweep) -> dict[str, dict[str, tuple[float, float]]]:
+    """By task and arm, the mean score and that of a constant guess."""
+    by_task: dict[str, dict[str, tuple[float, float]]] = defaultdict(dict)
+    for name, plan in sweep.plans.items():
+        for task in plan.runs[0].scores if plan.is_final else ():
+            results = list(filter(None, (sweep.workspace.result(run.scores[task].id) for run in plan.runs)))
+            if results and (guess := results[0].get("constant_guess")) is not None:
+                by_task[task.name][name] = fmean(each["scores"][task.metrics[0]] for each in results), guess
+    return by_task

@@ -1,0 +1,100 @@
+"""What a sweep's report says beyond its scores."""
+
+from collections import defaultdict
+from statistics import fmean
+
+from benchmark.experiment import paper
+from benchmark.experiment.doubts import doubts
+from benchmark.experiment.planning import Run
+from benchmark.experiment.series import series
+from benchmark.metrics import PER_TOKEN
+from benchmark.report.description import Choice, Description, PaperScores, Problem, Quotation, Size
+from benchmark.sweep import exhibits
+from benchmark.sweep.audit import checks
+from benchmark.sweep.data_notes import data_notes
+from benchmark.sweep.method_notes import equal_mixtures, method_notes
+from benchmark.sweep.provenance import provenance
+from benchmark.sweep.sweep import ArmPlan, Sweep
+
+
+def describe(sweep: Sweep, with_details: set[str]) -> Description:
+    """`with_details` names the tasks whose outputs the report shows side by side."""
+    experiment, runs = sweep.experiment, [plan.runs[0] for plan in sweep.plans.values()]
+    quoted, shown = experiment.quoted, exhibits.first_arms(sweep, runs)
+    return Description(
+        experiment.title,
+        experiment.baseline,
+        margins={task.name: task.margin for arm in experiment.arms for task in arm.tasks if task.margin},
+        notes=[*method_notes(sweep, runs), *data_notes(sweep, runs)],
+        problems=_problems(sweep),
+        choices=_choices(sweep),
+        warnings=[*doubts(runs), *equal_mixtures(sweep, runs)],
+        quotation=Quotation(quoted.source, quoted.task, quoted.figures, experiment.split) if quoted else None,
+        paper=_paper(experiment.paper) if experiment.paper else None,
+        axes=experiment.axes,
+        tokenizers=_tokenizers(runs),
+        sizes={name: size for name, plan in sweep.plans.items() if (size := _size(sweep, plan))},
+        checks=checks(sweep, runs),
+        curves=exhibits.curves(sweep, shown),
+        disagreements=[] if experiment.is_private else list(exhibits.disagreements(sweep, shown, with_details)),
+        masks=exhibits.masks(sweep, runs),
+        corruptions=exhibits.corruptions(runs),
+        provenance=provenance(sweep, runs),
+    )
+
+
+def _problems(sweep: Sweep) -> list[Problem]:
+    return [
+        Problem(run.arm.name, run.seed, status, cause)
+        for run in sweep.runs()
+        for status, cause in dict.fromkeys((found.status, found.cause) for found in sweep.outcomes(run).values())
+        if cause
+    ]
+
+
+def _choices(sweep: Sweep) -> list[Choice]:
+    return [
+        Choice(
+            name,
+            search.task.name if search.task else None,
+            key,
+            str(value),
+            search.space[key].edge(value),
+            search.is_tied(key),
+        )
+        for name, plan in sweep.plans.items()
+        for search in plan.searches
+        if search.outcome.status == "ok"
+        for key, value in search.best.point.items()
+    ]
+
+
+def _paper(table: paper.PaperTable) -> PaperScores:
+    doubtful = [arm for arm, row in table.rows.items() if (table.number, row) in paper.MISPRINTS]
+    return PaperScores(table.number, table.scores(), doubtful)
+
+
+def _tokenizers(runs: list[Run]) -> dict[str, dict[str, str]]:
+    by_task: dict[str, dict[str, str]] = defaultdict(dict)
+    for run in runs:
+        for task in run.scores:
+            if task.metrics[0] in PER_TOKEN:
+                by_task[task.name][run.arm.name] = run.predictions(task).inputs["tokenizer"].id
+    return dict(by_task)
+
+
+def _size(sweep: Sweep, plan: ArmPlan) -> Size | None:
+    """Early stopping makes seeds differ, so this is the mean of those that have all their training."""
+    result, sizes = sweep.workspace.result, []
+    for run in plan.runs if plan.is_final else ():
+        trained = [result(step_id) for step_id in {step.id: None for step in run.training().values()}]
+        models = [[result(each.id) for each in series(run.predictions(task).inputs, "model")] for task in run.scores]
+        if all(trained) and all(map(all, models)):
+            parameters = max(sum(each["parameters"] for each in filter(None, members)) for members in models)
+            sizes.append(
+                [parameters, *(sum(each[key] for each in filter(None, trained)) for key in ("flops", "tokens"))]
+            )
+    if not sizes:
+        return None
+    parameters, flops, tokens = map(fmean, zip(*sizes, strict=True))
+    return Size(round(parameters), flops, tokens)

@@ -1,0 +1,137 @@
+"""What a report's page shows of the runs: their curves, masks and examples."""
+
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from benchmark.experiment.planning import Run, is_pretraining
+from benchmark.experiment.series import series
+from benchmark.experiment.step import changed_fields, digest
+from benchmark.experiment.unheeded import some_of
+from benchmark.prediction_file import evenly_spaced
+from benchmark.report.description import Curves, Disagreement, Mask, Sample
+from benchmark.sweep.generated import MOST_ARMS
+from benchmark.sweep.sweep import Sweep
+from benchmark.workspace import PROGRESS
+from lightning_modules.objectives.objective import Objective
+from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, Tokens, Vocabulary
+
+_MOST_PANELS = 24
+_CURVE_POINTS = 40
+_COMPARED_EXAMPLES = 500
+_DISAGREEMENTS = 6
+_LONGEST_TEXT = 400
+_TEXT = "The ferry left at noon . Two gulls followed it across the bay , and a child on deck threw them bread ."
+
+
+def first_arms(sweep: Sweep, runs: list[Run]) -> list[Run]:
+    """As many as a page can show, the baseline among them."""
+    final = [run for run in runs if sweep.plans[run.arm.name].is_final]
+    shown = sorted(final, key=lambda run: run.arm.name != sweep.experiment.baseline)[:MOST_ARMS]
+    return [run for run in final if run in shown]
+
+
+def curves(sweep: Sweep, runs: list[Run]) -> list[Curves]:
+    """Losses compare only where the same tokens are predicted, so each objective has a panel of its own."""
+    panels: dict[tuple[str, str], dict[str, list[tuple[int, float]]]] = defaultdict(dict)
+    for run in runs:
+        for name, step in run.training().items():
+            spec, data = step.recipe.spec, [*series(step.inputs, "examples"), *series(step.inputs, "corpus")]
+            predicted = digest(
+                [[each.id for each in data], *(spec.get(key) for key in ("corpus", "mixing", "sampling"))]
+            )
+            if "/member_" not in name and (points := _losses(sweep, step.id)):
+                title = f"fine-tuning on {name.partition('/')[2]}"
+                if is_pretraining(step):
+                    objective = run.arm.settings.pretrain and run.arm.settings.pretrain.objective.name
+                    title = "pre-training" + f" with {objective}" * ("corpus" in spec)
+                panels[title, predicted][run.arm.name] = points
+    in_order = sorted(panels.items(), key=lambda panel: not panel[0][0].startswith("pre"))
+    return [Curves(title, losses) for (title, _), losses in in_order[:_MOST_PANELS]]
+
+
+def _losses(sweep: Sweep, step_id: str) -> list[tuple[int, float]]:
+    records = []
+    with suppress(FileNotFoundError):
+        records = [json.loads(line) for line in (sweep.workspace.step(step_id) / PROGRESS).read_bytes().splitlines()]
+    finite = [record for record in records if math.isfinite(record["loss"])]
+    size = max(1, math.ceil(len(finite) / _CURVE_POINTS))
+    parts = [finite[start : start + size] for start in range(0, len(finite), size)]
+    return [(part[-1]["step"], round(fmean(record["loss"] for record in part), 4)) for part in parts]
+
+
+def masks(sweep: Sweep, runs: list[Run]) -> list[Mask]:
+    arms = defaultdict(list)
+    for run in runs:
+        trained = (sweep.workspace.result(step.id) or {} for step in run.training().values())
+        if mask := next((result["mask"] for result in trained if result.get("mask")), None):
+            arms[tuple(mask["tokens"]), tuple(mask["rows"])].append(run.arm.name)
+    return [Mask(names, tokens, rows) for (tokens, rows), names in arms.items()]
+
+
+def corruptions(runs: list[Run]) -> list[Sample]:
+    arms, objectives = defaultdict(list), {}
+    for run in runs:
+        if (stage := run.arm.settings.pretrain) and stage.mixture.corpus:
+            key = digest(changed_fields(stage.objective))
+            arms[key].append(run.arm.name)
+            objectives[key] = stage.objective
+    return [
+        Sample([(objectives[key].name, some_of(names))], _corrupted(objectives[key].build()))
+        for key, names in list(arms.items())[:_MOST_PANELS]
+    ]
+
+
+def _corrupted(objective: Objective) -> list[tuple[str, str]]:
+    words = _TEXT.split()
+    tokens = FIRST_PIECE + np.arange(len(words))
+    ends = tuple(token for token, word in zip(tokens.tolist(), words, strict=True) if word == ".")
+    vocabulary = Vocabulary(FIRST_PIECE + len(words) + SENTINELS, sentence_ends=ends)
+    names = dict(zip(tokens.tolist(), words, strict=True))
+
+    def text(ids: Tokens) -> str:
+        return " ".join(names.get(token) or f"<{vocabulary.mask - token}>" for token in ids.tolist())
+
+    pair = objective(tokens, np.random.default_rng(0), vocabulary)
+    return [("inputs", text(pair.inputs)), ("targets", text(pair.targets))]
+
+
+def disagreements(sweep: Sweep, runs: list[Run], with_details: set[str]) -> Iterator[Disagreement]:
+    """For the tasks that have no details, where all outputs stand side by side already."""
+    by_task: dict[str, dict[str, list[dict[str, Any]]]] = defaultdict(dict)
+    for run in runs:
+        for task, path in sweep.prediction_files(run).items():
+            if task not in with_details:
+                by_task[task][run.arm.name] = evenly_spaced(path, _COMPARED_EXAMPLES)
+    for task, by_arm in by_task.items():
+        keys = {arm: [(row.get("set"), row["id"]) for row in rows] for arm, rows in by_arm.items()}
+        commonest = Counter(map(tuple, keys.values())).most_common(1)[0][0]
+        alike = {arm: rows for arm, rows in by_arm.items() if tuple(keys[arm]) == commonest}
+        split = [rows for rows in zip(*alike.values(), strict=True) if len({_is_right(row) for row in rows}) > 1]
+        if split:
+            count = min(_DISAGREEMENTS, len(split))
+            shown = [split[(2 * part + 1) * len(split) // (2 * count)] for part in range(count)]
+            note = (
+                f"At seed {runs[0].seed}, some arms are right and others wrong on {len(split):,} of {len(commonest):,} "
+                "evenly spaced examples. These are evenly spaced among those."
+            )
+            yield Disagreement(task, note, [_sample(dict(zip(alike, rows, strict=True))) for rows in shown])
+
+
+def _is_right(row: dict[str, Any]) -> bool:
+    return row["prediction"].strip() in map(str.strip, row["references"])
+
+
+def _sample(rows: dict[str, dict[str, Any]]) -> Sample:
+    def cut(text: str) -> str:
+        return text[:_LONGEST_TEXT] + "…" * (len(text) > _LONGEST_TEXT)
+
+    first = next(iter(rows.values()))
+    given = [("source", cut(first["input"])), ("reference", cut(first["references"][0]))]
+    return Sample(given, [(arm, cut(row["prediction"])) for arm, row in rows.items()])

@@ -1,0 +1,39 @@
+"""Every arm that a workspace has scored on a test split, so that a report cannot show only the one that won."""
+
+from benchmark.atomic import read_json, write_json
+from benchmark.experiment.series import series
+from benchmark.experiment.step import digest
+from benchmark.sweep.sweep import ArmPlan, Sweep
+
+_FILE = "scored_on_test.json"
+
+
+def record(sweep: Sweep, plan: ArmPlan) -> None:
+    if sweep.experiment.split == "test" and plan.is_final:
+        path, experiment = sweep.workspace.root / _FILE, sweep.experiment
+        ledger = read_json(path) or {}
+        for task, design in _designs(sweep, plan).items():
+            ledger.setdefault(task, {}).setdefault(design, f"{plan.arm.name} of {experiment.name}/{experiment.scale}")
+        write_json(path, ledger)
+
+
+def scored_arms(sweep: Sweep) -> tuple[list[str], list[str]]:
+    """On the test split of the sweep's tasks: its own arms, and all others."""
+    if not (ledger := read_json(sweep.workspace.root / _FILE)):
+        return [], []
+    own = {key: name for name, plan in sweep.plans.items() for key in _designs(sweep, plan).items()}
+    tasks = dict.fromkeys(task for task, _ in own)
+    scored = {(task, design): name for task in tasks for design, name in ledger.get(task, {}).items()}
+    others = {design: name for (task, design), name in scored.items() if (task, design) not in own}
+    return list(dict.fromkeys(own[key] for key in own if key in scored)), list(dict.fromkeys(others.values()))
+
+
+def _designs(sweep: Sweep, plan: ArmPlan) -> dict[str, str]:
+    """By task, a hash of the models and their decoding that is the same for every seed and split."""
+    run, designs = sweep.planner.runs(plan.arm, [0], plan.arm.tasks)[0], {}
+    for task in run.scores:
+        step = run.predictions(task)
+        ranked = {tuple(each["ranked"] or ()) for each in step.recipe.spec["sets"]}
+        models = [model.id for model in series(step.inputs, "model")]
+        designs[task.name] = digest([models, {**step.recipe.spec, "sets": sorted(ranked)}])
+    return designs

@@ -1,0 +1,70 @@
+"""What it takes to reproduce a report. It names files, but no folder of this machine."""
+
+import shlex
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from benchmark.experiment.listing import flat_settings, spelt_differences, spelt_settings, without_folders
+from benchmark.experiment.loading import Experiment
+from benchmark.experiment.planning import Run
+from benchmark.experiment.step import Step, lineage
+from benchmark.sweep.sweep import Sweep
+
+_MOST_ARMS = 200
+
+
+def provenance(sweep: Sweep, runs: list[Run]) -> dict[str, list[str]]:
+    """`runs` has one seed of each arm."""
+    baseline = sweep.plans[sweep.experiment.baseline].arm
+    trained = [sweep.workspace.result(step.id) for run in sweep.runs() for step in run.training().values()]
+    records = [result for result in trained if result and "versions" in result]
+    lines = {
+        "Command": [_command(sweep.experiment)],
+        f"Settings of {baseline.name}": spelt_settings(without_folders(flat_settings(baseline))),
+        "How arms differ": [
+            f"{run.arm.name}: {spelt_differences(run.arm, baseline, with_paths=False) or 'not at all'}"
+            for run in runs[:_MOST_ARMS]
+            if run.arm is not baseline
+        ],
+        "Data": _data(list(lineage(step for run in runs for step in run.scores.values()))),
+        "Versions": (
+            ", ".join(f"{name} {version}" for name, version in (each["versions"] | {"torch": each["torch"]}).items())
+            for each in records
+        ),
+        "Hardware": (
+            f"{each['processor'] if each['hardware'] == 'cpu' else each['hardware']}: "
+            f"devices {each['devices']}, threads {each['threads']}"
+            for each in records
+        ),
+        "Commit": _commit(sweep.experiment.folder),
+    }
+    return {topic: found for topic, own in lines.items() if (found := list(dict.fromkeys(own)))}
+
+
+def _command(experiment: Experiment) -> str:
+    words = ["ablation-bench", "run", experiment.source, "--scale", experiment.scale]
+    is_count = experiment.seeds == list(range(len(experiment.seeds)))
+    words += ["--seeds", str(len(experiment.seeds)) if is_count else "".join(f"{each}," for each in experiment.seeds)]
+    if len(experiment.arms) < len(experiment.all_arms):
+        words += ["--arms", ",".join(arm.name for arm in experiment.arms)]
+    words += [word for setting in experiment.overridden for word in ("--set", setting)]
+    return shlex.join(words + ["--set", "evaluate.split=test"] * (experiment.split == "test"))
+
+
+def _data(steps: list[Step]) -> Iterator[str]:
+    for step in steps:
+        recipe = step.recipe
+        if recipe.action == "reviews":
+            yield f"the packaged reviews: SHA-256 {recipe.spec['sha256']}"
+        contents = recipe.spec.get("source", {}).get("contents", ())
+        for path, (_, content) in zip(recipe.context["source"]["paths"] if contents else (), contents, strict=True):
+            yield f"{recipe.label.removeprefix('tokenize ')}, {Path(path).name}: SHA-256 {content}"
+
+
+def _commit(folder: Path) -> Iterator[str]:
+    with suppress(OSError, subprocess.SubprocessError):  # no git, or no repository
+        command = ["git", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+        found = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True, timeout=10)
+        yield f"{found.stdout.strip()}, in the experiment file's repository when this report was written"

@@ -1,0 +1,101 @@
+"""Grids, ladders, and the paper's table beside ours."""
+
+import re
+from xml.etree import ElementTree
+
+import pytest
+from scipy import stats
+
+from benchmark.experiment.axes import Axes
+from benchmark.experiment.paper import PaperTable
+from benchmark.report.description import PaperScores, Size
+
+SVG = "{http://www.w3.org/2000/svg}"
+LEVELS = {f"{size}/{arm}": (size, arm) for size in ("small", "large") for arm in ("a", "b")}
+
+
+def around(*means, spread=1):
+    return {arm: [mean - spread, mean, mean + spread] for arm, mean in zip(LEVELS, means, strict=True)}
+
+
+def test_a_grid_has_a_column_for_each_axis_and_compares_within_levels(results, report):
+    axes = Axes(["size", "objective"], LEVELS | {"extra": ("extra",)}, within=[0])
+    rows, table = report(results(task=around(10, 20, 50, 40) | {"extra": [0, 1, 2]}), baseline="small/a", axes=axes)
+    assert [(row["arm"], row["baseline"], row["delta"]) for row in rows] == [
+        ("small/b", "small/a", "10.0"),
+        ("large/b", "large/a", "-10.0"),
+        ("extra", "small/a", "-9.0"),
+    ]
+    assert re.findall(r"^\| (.*?) \| (.*?) \| (\*\*)?", table, re.MULTILINE) == [
+        ("size", "objective", ""),
+        ("★ small", "a", ""),
+        ("small", "b", "**"),
+        ("★ large", "a", "**"),
+        ("large", "b", ""),
+        ("extra", "", ""),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("scores", "sentence"),
+    [
+        (around(10, 20, 50, 40), "b leads a by 10 at small, and trails it by 10 at large. Both 95% intervals exclude"),
+        (around(10, 20, 50, 49), "b leads a by 10 at small, and trails it by 1 at large. This may be noise."),
+        (around(10, 20, 40, 50), "No ranking flips"),
+    ],
+)
+def test_a_ladder_names_the_rankings_that_flip(results, report, scores, sentence):
+    axes = Axes(["ladder", "arm"], LEVELS, [0], has_ladder=True)
+    assert sentence in report(results(task=scores), baseline="small/a", axes=axes)[1]
+
+
+def test_a_ladder_plots_score_against_the_logarithm_of_compute(results, report, tmp_path):
+    sizes = {arm: Size(1, flops, 1) for arm, flops in zip(LEVELS, (1e9, 1e10, 1e11, 1e13), strict=True)}
+    axes = Axes(["ladder", "arm"], LEVELS, [0], has_ladder=True)
+    report(results(task=around(10, 20, 50, 40)), baseline="small/a", axes=axes, sizes=sizes)
+    points = ElementTree.parse(tmp_path / "ladder.task.svg").iter(f"{SVG}circle")
+    places, heights = zip(*((float(each.get("cx")), float(each.get("cy"))) for each in points), strict=True)
+    assert stats.pearsonr(places, [9, 11, 10, 13]).statistic == pytest.approx(1)
+    assert stats.pearsonr(heights, [10, 50, 20, 40]).statistic == pytest.approx(-1)
+
+
+def test_a_forest_plot_draws_each_interval(results, report, tmp_path):
+    rows, _ = report(results(task=around(10, 20, 5, 11)), baseline="small/a")
+    lines = ElementTree.parse(tmp_path / "forest.task.svg").iter(f"{SVG}line")
+    ends = [float(line.get(end)) for line in lines for end in ("x1", "x2")]
+    assert stats.pearsonr(ends, [float(row[end]) for row in rows for end in ("low", "high")])[0] == pytest.approx(
+        1, 1e-5
+    )
+
+
+def test_rank_agreement_is_scipys_kendall_tau_against_the_papers_column(results, report):
+    rows = {"base": "15%", "low": "10%", "high": "25%", "half": "50%"}
+    paper, ours = PaperScores(6, PaperTable(6, rows).scores()), [3, 3, 1, 2]
+    _, table = report(results(glue={arm: [mean] for arm, mean in zip(rows, ours, strict=True)}), paper=paper)
+    assert "| ★ base | 83.28 | 19.24 | 80.88 | 71.36 | 26.98 | 39.82 | 27.65 |" in table
+    tau = stats.kendalltau(ours, [83.28, 82.82, 83.00, 81.27]).statistic
+    assert f"| glue | GLUE | 3 of 6 | \\{tau:+.2f} |" in table
+    assert "† Quoted, not measured here" in table
+
+
+def test_another_task_is_set_against_the_mean_rank_and_a_misprint_is_not_ranked(results, report):
+    rows = {"base": "All parameters", "small": "Adapter layers, d=32", "wide": "Adapter layers, d=2048"}
+    paper = PaperScores(10, PaperTable(10, rows).scores(), doubtful=["wide"])
+    _, table = report(results("nll", own={"base": [1], "small": [2], "wide": [0]}), paper=paper)
+    assert "| own | mean rank | 1 of 1 | \\+1.00 |" in table
+
+
+@pytest.mark.parametrize(("key", "what"), [(0, "parameters"), (1, "training FLOPs"), (2, "input tokens in training")])
+@pytest.mark.parametrize("amount", [100, 104, 200])
+def test_the_audit_names_arms_of_another_size_or_budget(results, report, key, what, amount):
+    sizes = {"base": Size(100, 100, 100), "arm": Size(*(amount if place == key else 100 for place in range(3)))}
+    _, table = report(results(task={"base": [1, 2], "arm": [1, 2]}), sizes=sizes)
+    expected = [f"Arms differ from the baseline in {what}: arm has 2 times as many."] * (amount == 200)
+    assert re.findall(r"\*\*Concern:\*\* (.*)", table) == expected
+
+
+@pytest.mark.parametrize("arm", [[1, 2], [1, "diverged"], [1, "failed"], [1, "pending"], [1]])
+def test_the_audit_names_arms_with_broken_or_missing_runs(results, report, arm):
+    _, table = report(results(task={"base": [1, 2], "arm": arm}))
+    assert ("**Concern:** Runs diverged, failed or are missing for arm." in table) == (arm != [1, 2])
+    assert "nothing is known of the arms' sizes" in table
