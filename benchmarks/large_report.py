@@ -25,7 +25,8 @@ from benchmark.workspace import JACKKNIFE, PREDICTIONS, PROGRESS, RESULT, Worksp
 ARMS, SEEDS, TASKS, EXAMPLES = 50, 10, 10, 5000
 LABELS = ["no", "yes"]
 TEXT = "a sentence of about the length that a classification task has, with a few more words after it"
-TRAINED = {"parameters": 10**6, "flops": 1e12, "tokens": 10**6, "steps": 200, "budget_steps": 200, "cut_targets": [0]}
+TRAINED = {"parameters": 10**6, "flops": 1e12, "tokens": 10**6, "steps": 200, "budget_steps": 200}
+TRAINED |= {"cut_inputs": [0], "cut_targets": [0]}
 PREDICTED = {"examples": EXAMPLES, "cut_inputs": 0, "long_references": 0, "changed_references": 0}
 
 

@@ -8,6 +8,7 @@ from benchmark.cli import flags
 from benchmark.errors import InputError
 
 _DIRECTION_HELP = "For a metric of CSV files. Repeatable."
+_METRIC_HELP = "For CSV files, the metric to show in place of a task's first. Repeatable."
 _MARGIN_HELP = "For CSV files, the largest difference that counts as none. Repeatable."
 
 
@@ -19,6 +20,7 @@ def report(
     lower_is_better: Annotated[list[str] | None, Option(metavar="METRIC", help=_DIRECTION_HELP)] = None,
     higher_is_better: Annotated[list[str] | None, Option(metavar="METRIC", help=_DIRECTION_HELP)] = None,
     margin: Annotated[list[str] | None, Option(metavar="TASK=SIZE", help=_MARGIN_HELP)] = None,
+    metric: Annotated[list[str] | None, Option(help=_METRIC_HELP)] = None,
     scale: flags.Scale = None,
     seeds: flags.Seeds = None,
     arms: flags.Arms = None,
@@ -32,28 +34,33 @@ def report(
     from rich.console import Console
 
     from benchmark.data.records import file_format
-    from benchmark.report.folder import RECORD, RESULTS
+    from benchmark.report.folder import RECORD, RESULTS, holds_report
     from benchmark.sweep.opening import open_sweep, reports_folder
     from benchmark.sweep.reporting import Stated, publish_again, publish_files, publish_report
     from benchmark.sweep.summary import result_rows
 
-    folder, paths = reports_folder(reports), list(map(Path, sources))
-    tables = [path / RESULTS if os.path.isfile(path / RECORD) else path for path in paths]  # noqa: PTH113
+    folder, paths = (
+        reports_folder(reports),
+        [each.parent if each.name == RECORD else each for each in map(Path, sources)],
+    )
+    tables = [path / RESULTS if os.path.isfile(path / RESULTS) else path for path in paths]  # noqa: PTH113
     are_tables = [file_format(path) in ("csv", "tsv") for path in tables]
-    stated = Stated(baseline, _directions(lower_is_better or [], higher_is_better or []), _margins(margin or []))
+    stated = Stated(
+        baseline, _directions(lower_is_better or [], higher_is_better or []), _margins(margin or []), metric or []
+    )
     if all(are_tables):
         if scale or seeds or arms or settings or split:
             raise InputError("--scale, --seeds, --arms, --set and --split are for an experiment. Remove them.")
-        if len(paths) == 1 and paths != tables:
+        if len(paths) == 1 and holds_report(paths[0]):
             publish_again(paths[0], stated, folder, Console())
         else:
             publish_files(tables, stated, folder, Console())
         return
     if any(are_tables):
         raise InputError("report takes experiments or CSV files, not both at once. Run it for each kind.")
-    if stated.lower_is_better or stated.margins:
+    if stated.lower_is_better or stated.margins or stated.metrics:
         raise InputError(
-            "--lower-is-better, --higher-is-better and --margin are for CSV files. "
+            "--lower-is-better, --higher-is-better, --margin and --metric are for CSV files. "
             "An experiment knows its metrics, and gives a task its margin in the file."
         )
     for source in sources:

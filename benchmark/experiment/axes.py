@@ -16,7 +16,7 @@ class Axes:
     """Then it is the first axis."""
 
     def baseline_of(self, arm: str, baseline: str) -> str:
-        if not self.within or baseline not in self.levels:
+        if not self.within or arm not in self.levels or baseline not in self.levels:
             return baseline
         own, base = self.levels[arm], self.levels[baseline]
         kept = self.within if len(own) == len(base) == len(self.names) else [0] * self.has_ladder

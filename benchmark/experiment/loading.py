@@ -76,6 +76,9 @@ class Experiment:
         """Its name in MLflow and Optuna, and its folder among the reports."""
         return f"{self.name}/{self.scale}" + "/test" * (self.split == "test")
 
+    def baseline_of(self, arm: Arm) -> Arm:
+        return self._by_name[self.axes.baseline_of(arm.name, self.baseline)]
+
     def written_baseline(self, arm: Arm) -> Arm:
         """The arm's baseline in the file, whatever --arms and --baseline say."""
         return self._by_name[self.axes.baseline_of(arm.name, self.all_arms[0].name)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from benchmark.report.description import Check, Description
-from benchmark.report.scores import Scores
+from benchmark.report.scores import Score, Scores
 from benchmark.report.wording import listing
 
 _TOLERANCE = 0.05
@@ -44,8 +44,14 @@ def _runs(scores: Scores) -> Check:
     lacking = [
         arm
         for arm in scores.seeds
-        if any(arm not in each.scores or len(each.scores[arm].values) < scores.most_seeds for each in scores.columns)
+        if any(_is_lacking(each.scores.get(arm), scores.most_seeds) for each in scores.columns)
     ]
     if lacking:
         return Check("Runs", f"Runs diverged, failed or are missing for {listing(lacking)}.", is_concern=True)
+    if scores.partial:
+        return Check("Not checked", "Some runs are still pending. So far none has diverged or failed.")
     return Check("Runs", "Every arm has a score for every task at as many seeds as any other.")
+
+
+def _is_lacking(score: Score | None, seeds: int) -> bool:
+    return score is None or bool(score.broken) or len(score.statuses) < seeds

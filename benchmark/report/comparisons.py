@@ -1,5 +1,6 @@
 """Each arm against its baseline on each task, with a verdict that is corrected over the whole table."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -114,5 +115,5 @@ def _best(column: Column, arms: list[str]) -> Iterator[str]:
     found = {arm: difference(column, arm, best) for arm in means if means[arm] != means[best]}
     chances = {arm: each.estimate().p_different() for arm, each in found.items() if isinstance(each, Difference)}
     if len(chances) == len(found) and column.scores[best].deviation is not None:
-        adjusted = holm(chances)
-        yield from (arm for arm in means if adjusted.get(arm, 1) >= ALPHA)
+        pairs = math.comb(len(means), 2)  # the best is picked after the fact, so any pair might have been tested
+        yield from (arm for arm in means if pairs * chances.get(arm, 1) >= ALPHA)

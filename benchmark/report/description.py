@@ -120,6 +120,10 @@ class Description:
 
     title: str
     baseline: str
+    label: str = ""
+    """The experiment, scale and split. Empty for another tool's results."""
+    designs: Mapping[str, str] = field(default_factory=dict)
+    """By arm, a hash of its settings and data."""
     margins: Mapping[str, float] = field(default_factory=dict)
     notes: Sequence[str] = ()
     problems: Sequence[Problem] = ()
@@ -130,6 +134,8 @@ class Description:
     axes: Axes = field(default_factory=Axes)
     lower_is_better: Mapping[str, bool] = field(default_factory=dict)
     """By metric, where the user said so."""
+    first_metrics: Sequence[str] = ()
+    """Those that the user chose to show, in place of each task's first."""
     tokenizers: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By task and arm, where the first metric counts by token."""
     sizes: Mapping[str, Size] = field(default_factory=dict)

@@ -1,6 +1,7 @@
 """Keep a user's text as text in each format. Jinja escapes HTML."""
 
 import re
+import unicodedata
 
 _CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 # Text that already starts with apostrophes gets one more, so that removing one is always right.
@@ -9,10 +10,24 @@ _FORMULA = re.compile(r"'*[-=+@\s]")
 _MARKDOWN = re.compile(r"[\\`*\[\]|~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+]")
 _MARKDOWN_NUMBERING = re.compile(r"^(\d+)([.)] )")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_SMALL_GREEK = "alpha beta gamma delta epsilon zeta eta theta kappa mu nu xi pi rho sigma tau phi chi psi omega"
+_MATH = {f"GREEK SMALL LETTER {name}": "\\" + name for name in _SMALL_GREEK.split()} | {
+    "GREEK SMALL LETTER LAMDA": r"\lambda",
+    "GREEK CAPITAL LETTER DELTA": r"\Delta",
+    "GREEK CAPITAL LETTER SIGMA": r"\Sigma",
+    "MINUS SIGN": "-",
+    "GREATER-THAN OR EQUAL TO": r"\geq",
+    "LESS-THAN OR EQUAL TO": r"\leq",
+    "NOT EQUAL TO": r"\neq",
+    "ALMOST EQUAL TO": r"\approx",
+    "INFINITY": r"\infty",
+    "SQUARE ROOT": r"\surd",
+}
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     # Braces stop a row that starts with one of these from being read as an option of the \\ before it.
     | {character: "{" + character + "}" for character in "[]*"}
+    | {unicodedata.lookup(name): f"${symbol}$" for name, symbol in _MATH.items()}
     | {
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",

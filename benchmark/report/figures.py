@@ -63,7 +63,7 @@ def _ladders(scores: Scores, description: Description) -> Iterator[Figure]:
             for name, arms in climbers(column, description.axes).items()
             if (points := [(math.log10(flops[arm]), column.scores[arm]) for arm in arms.values() if arm in flops])
         }
-        if lines:
+        if lines and len({column.tokenizers.get(arm) for arm in column.scores}) == 1:
             title = column.task + f", the first {_MOST_LINES} arms" * (len(lines) > _MOST_LINES)
             shown, y_title = dict(list(lines.items())[:_MOST_LINES]), f"{column.metric}, {column.direction}"
             plot = curve_plot(shown, y_title, "training FLOPs, log scale", lambda power: abridged(10**power), True)

@@ -16,16 +16,18 @@ def finding(comparisons: Sequence[Comparison]) -> str:
         return f"No difference could be tested: {next(each.obstacle for each in comparisons if each.obstacle).value}."
     baselines = {each.baseline for each in comparisons}
     against = baselines.pop() if len(baselines) == 1 else "its baseline"
+    untested = [f"{len(comparisons) - len(tested):,} more could not be tested"] * (len(tested) < len(comparisons))
     if not (settled := [each for each in tested if each.verdict != "inconclusive"]):
-        return f"No arm could be told from {against}, in {counted(len(tested), 'comparison')}."
+        nothing = f"No arm could be told from {against}, in {counted(len(tested), 'comparison')}"
+        return "; ".join([nothing, *untested]) + "."
     clauses = _by_name(settled)
     if len(clauses) > _MOST_CLAUSES:
         verdicts = [each.verdict for each in settled]
         tally = [f"{verdicts.count(name):,} {name}" for name in ("better", "worse", "equivalent") if name in verdicts]
         clauses = [f"the verdicts are {in_prose(tally)}"]
-    if left := len(comparisons) - len(settled):
+    if left := len(tested) - len(settled):
         clauses.append(f"{counted(left, 'other comparison')} {'is' if left == 1 else 'are'} inconclusive")
-    return f"Against {'their baselines' if against == 'its baseline' else against}, {'; '.join(clauses)}."
+    return f"Against {'their baselines' if against == 'its baseline' else against}, {'; '.join(clauses + untested)}."
 
 
 def _by_name(settled: Sequence[Comparison]) -> list[str]:

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -14,10 +15,12 @@ from benchmark.errors import InputError
 from benchmark.report import escaping
 from benchmark.report.description import Description, GeneratedSet
 from benchmark.report.difference import Obstacle
+from benchmark.report.results import COLUMNS
 from benchmark.report.scores import Jackknives
 
 FORMAT = 1
 RESULTS, JACKKNIFE, RECORD = "results.csv", "jackknife.csv", "report.json"
+_SPREADSHEET_ROUNDING = 1e-6
 _JACKKNIFE_COLUMNS = ("arm", "seed", "task", "metric", "value", "left_out")
 
 
@@ -36,6 +39,15 @@ def record_text(record: Record) -> str:
     return json.dumps(asdict(record), separators=(",", ":")) + "\n"
 
 
+def holds_report(folder: Path) -> bool:
+    """Other programs write a report.json too."""
+    try:
+        with (folder / RECORD).open("rb") as file:
+            return b'"format"' in file.read(32)
+    except OSError:
+        return False
+
+
 def read_record(folder: Path) -> Record:
     from pydantic import TypeAdapter
 
@@ -45,23 +57,26 @@ def read_record(folder: Path) -> Record:
             raise InputError(f"{folder} has format {found}, and this version reads {FORMAT}. Upgrade ablation-bench.")
         return TypeAdapter(Record).validate_python(stored)
     except (OSError, ValueError, KeyError, TypeError):
-        raise InputError(f"{folder / RECORD} is damaged or not ours. Name {folder / RESULTS} instead.") from None
+        raise InputError(f"{folder / RECORD} is damaged. Restore it, or remove it to use the scores alone.") from None
 
 
 def jackknife_text(jackknives: Jackknives) -> str:
     return csv_text(_JACKKNIFE_COLUMNS, ((*key, json.dumps(scores)) for key, scores in jackknives.items()))
 
 
-def read_jackknives(results: Iterable[Path]) -> Jackknives:
-    """Those that lie beside a report's own results."""
+def read_jackknives(paths: Iterable[Path], results: pd.DataFrame) -> Jackknives:
+    """Those that lie beside a report's own results. An edited score loses its own, but not one that was rounded."""
     found = {}
-    for path in (each.with_name(JACKKNIFE) for each in results if each.name == RESULTS):
+    values = {tuple(key): value for *key, value in zip(*(results[name].tolist() for name in COLUMNS[:5]), strict=True)}
+    for path in (each.with_name(JACKKNIFE) for each in paths if each.name == RESULTS):
         for record in read_records(path, _JACKKNIFE_COLUMNS) if path.exists() else ():
             arm, seed, task, metric, value, scores = (
                 escaping.unguard_formula(record.values[name]) for name in _JACKKNIFE_COLUMNS
             )
             try:
-                found[arm, int(seed), task, metric, float(value)] = [float(each) for each in json.loads(scores)]
+                key, left_out = (arm, int(seed), task, metric), [float(each) for each in json.loads(scores)]
+                if math.isclose(values.get(key, math.nan), float(value), rel_tol=_SPREADSHEET_ROUNDING):
+                    found[*key, values[key]] = left_out
             except (ValueError, TypeError):
                 raise InputError(
                     f"{path}:{record.line}: this row is damaged. Restore the file, or remove it."

@@ -15,7 +15,7 @@ def climbers(column: Column, axes: Axes) -> dict[str, dict[str, str]]:
     """By name without the rung, and then by rung, the arms that have a mean."""
     found: dict[str, dict[str, str]] = {}
     for arm, score in column.scores.items():
-        if score.mean is not None:
+        if score.mean is not None and arm in axes.levels:
             rung, *rest = axes.levels[arm]
             found.setdefault("/".join(rest), {})[rung] = arm
     return found
@@ -28,7 +28,7 @@ def flips(scores: Scores, axes: Axes) -> list[str]:
         return []
     found = [flip for flip in steps if flip]
     if not found:
-        return ["No ranking flips: on every task, the arms' means are in the same order on every rung."]
+        return ["No ranking flips: wherever two means compare, the arm that leads on one rung trails on no other."]
     sentences = [text for _, text in sorted(found, key=lambda flip: not flip[0])]
     more = len(sentences) - _MOST_FLIPS
     return sentences[:_MOST_FLIPS] + [f"{more:,} more rankings flip."] * (more > 0)

@@ -49,6 +49,8 @@ def explanations(
     else:
         seeds = "the finished seeds" if scores.partial else f"{scores.most_seeds} seeds"
         yield f"Scores are the mean ± standard deviation over {seeds}. {star}"
+    if scores.other_metrics and not description.label:
+        yield f"Not shown: {listing(scores.other_metrics)}. --metric chooses which metric of a task is compared."
     if has_bold:
         yield f"Bold scores cannot be told from the best of their column{f' and {within}' * bool(within)}."
     if description.sizes:
@@ -63,7 +65,7 @@ def explanations(
     yield from _open_rows(comparisons)
     margins = description.margins
     if stated := [f"±{margins[column.task]:g} on {column.task}" for column in scores.columns if column.task in margins]:
-        yield f"Equivalent means shown to lie within {', '.join(stated)} (two one-sided tests, also corrected)."
+        yield f"An arm is equivalent if two one-sided tests, also corrected, put it within {', '.join(stated)}."
     chosen = defaultdict(list)
     for choice in description.choices:
         chosen[_tuned(choice)].append(f"{choice.setting} = {choice.value}")
@@ -121,7 +123,7 @@ def _missing_results(scores: Scores) -> Iterator[str]:
         for column in scores.columns:
             if arm not in column.scores:
                 absent.append(f"{arm} on {column.task}")
-            elif lacking := seeds - column.scores[arm].statuses.keys():
+            elif len(own := column.scores[arm].statuses) < scores.most_seeds and (lacking := seeds - own.keys()):
                 gaps.append(f"{arm} on {column.task} lacks {_seeds(lacking)}")
     if gaps:
         yield (

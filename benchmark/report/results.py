@@ -15,6 +15,7 @@ from lightning_modules.checks import suggestion
 COLUMNS = ("arm", "seed", "task", "metric", "value", "status")
 STATUSES = ("ok", "diverged", "failed", "pending")
 
+_LARGEST = 1e100  # its square is still a number
 _SEED = re.compile(r"([-+]?\d{1,20})(?:[.,]0+)?")
 _NUMBER = re.compile(r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?")
 _PERHAPS_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -29,11 +30,12 @@ def results_frame(rows: Iterable[tuple]) -> pd.DataFrame:
 
 
 def read_results(paths: Sequence[Path]) -> pd.DataFrame:
-    """Merge CSV files of results, ours or another tool's."""
-    rows = []
+    """Merge CSV files of results, ours or another tool's. A later file may repeat a row, or finish a pending one."""
+    rows: dict[tuple, tuple] = {}
     places: dict[tuple, str] = {}
     spellings: dict[tuple[str, str], tuple[str, str]] = {}
     for path in paths:
+        own = set()
         for place, row in _read_rows(path):
             arm, seed, task, metric = key = row[:4]
             for column, name in {"arm": arm, "task": task, "metric": metric}.items():
@@ -43,14 +45,19 @@ def read_results(paths: Sequence[Path]) -> pd.DataFrame:
                         f'{place}: the {column} "{name}" differs only in letter case from "{first}", at {first_place}. '
                         "Spell both alike, or rename one."
                     )
-            if key in places:
+            if key in own or (key in rows and _contradict(rows[key], row)):
                 raise InputError(
                     f'{place}: arm "{arm}", seed {seed} already has a "{metric}" for task "{task}", at {places[key]}. '
                     "Remove one of the two, or give each run its own seed."
                 )
-            places[key] = place
-            rows.append(row)
-    return results_frame(rows)
+            own.add(key)
+            if key not in rows or rows[key][-1] == "pending":
+                rows[key], places[key] = row, place
+    return results_frame(rows.values())
+
+
+def _contradict(row: tuple, other: tuple) -> bool:
+    return row != other and "pending" not in (row[-1], other[-1])
 
 
 def _read_rows(path: Path) -> Iterator[tuple[str, tuple]]:
@@ -97,6 +104,8 @@ def _value(text: str, decimal_marks: set[str], place: str) -> float:
             f'{place}: the value "{text}" is not a number. Write a plain one, such as 71.5. '
             'If the run has no score, put diverged, failed or pending in a "status" column.'
         )
+    if abs(value) > _LARGEST:
+        raise InputError(f'{place}: the value "{text}" is beyond {_LARGEST:g}. Put diverged in a "status" column.')
     if _PERHAPS_THOUSANDS.fullmatch(number):
         certain = decimal_marks == {","} if "," in number else "," not in decimal_marks
         if not certain:

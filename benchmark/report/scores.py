@@ -15,15 +15,18 @@ from benchmark.report.description import Description
 from benchmark.report.results import COLUMNS
 
 Jackknives = Mapping[tuple[str, int, str, str, float], Sequence[float]]
-"""A score with each block of examples left out, by its row of the results. With the value, so that an edit voids it."""
+"""A score with each block of examples left out, by its row of the results."""
 
 # Also as the last word of a name, as in val_loss or eval/perplexity.
 _LOWER_IS_BETTER = re.compile(r"(?:^|[\W_])(?:nll|bits_per_byte|invalid_rate|loss|perplexity)$", re.IGNORECASE)
-_KNOWN = re.compile(rf"(?:^|[\W_])(?:{'|'.join([*METRICS, AVERAGE])})$", re.IGNORECASE)
+_KNOWN = re.compile(rf"(?:(?:^|[\W_])(?:{'|'.join(METRICS)})|^{AVERAGE})$", re.IGNORECASE)
+_NEGATED = re.compile(r"(?:^|[\W_])(?:neg|negative|negated|minus)[\W_]|^-", re.IGNORECASE)
 
 
 def is_lower_better(metric: str) -> bool | None:
     """None for a metric that we do not know."""
+    if _NEGATED.search(metric):
+        return None
     if _LOWER_IS_BETTER.search(metric):
         return True
     return False if _KNOWN.search(metric) else None
@@ -93,19 +96,26 @@ class Scores:
     columns: list[Column]
     seeds: dict[str, set[int]]
     partial: bool
+    other_metrics: Sequence[str] = ()
 
     @cached_property
     def most_seeds(self) -> int:
-        return max(map(len, self.seeds.values()))
+        return max(len(score.statuses) for column in self.columns for score in column.scores.values())
 
 
 def gather_scores(results: pd.DataFrame, description: Description, jackknives: Jackknives) -> Scores:
     seeds: dict[str, set[int]] = defaultdict(set)
-    metrics: dict[str, str] = {}
+    offered: dict[str, list[str]] = defaultdict(list)
+    for task, metric in dict.fromkeys(zip(results["task"].tolist(), results["metric"].tolist(), strict=True)):
+        offered[task].append(metric)
+    metrics = {
+        task: next((metric for metric in description.first_metrics if metric in own), own[0])
+        for task, own in offered.items()
+    }
     cells: dict[tuple[str, str], Score] = defaultdict(Score)
     for arm, seed, task, metric, value, status in zip(*(results[name].tolist() for name in COLUMNS), strict=True):
         seeds[arm].add(seed)
-        if metric != metrics.setdefault(task, metric):
+        if metric != metrics[task]:
             continue
         score = cells[arm, task]
         if seed in score.statuses:
@@ -125,4 +135,5 @@ def gather_scores(results: pd.DataFrame, description: Description, jackknives: J
         )
         for task, metric in metrics.items()
     ]
-    return Scores(columns, dict(seeds), partial=bool((results["status"] == "pending").any()))
+    others = dict.fromkeys(metric for task, own in offered.items() for metric in own if metric != metrics[task])
+    return Scores(columns, dict(seeds), bool((results["status"] == "pending").any()), list(others))

@@ -87,7 +87,7 @@ def build_table(scores: Scores, comparisons: Sequence[Comparison], description: 
             for each in scores.columns
         ]
         is_baseline = arm == description.baseline_of(arm)
-        first, *others = description.axes.levels[arm] if len(axes) > 1 else [arm]
+        first, *others = description.axes.levels.get(arm, [arm]) if len(axes) > 1 else [arm]
         levels = ["★ " * is_baseline + first, *others, *[""] * (len(axes) - 1 - len(others))]
         starts_group, group = len(axes) > 1 and group not in (None, first), first
         rows.append(Row(arm, is_baseline, cells, levels, _costs(arm, description), starts_group))
@@ -127,7 +127,8 @@ def _cell(score: Score | None, comparison: Comparison | None, decimals: int, mos
     if comparison is None:
         return Cell(text, remark)
     delta, low, high = (number(value, decimals, "+") for value in (comparison.delta, comparison.low, comparison.high))
-    return Cell(text, remark, delta, f"[{low}, {high}]" if low else "", comparison.verdict)
+    verdict = "no verdict" if comparison.obstacle else comparison.verdict
+    return Cell(text, remark, delta, f"[{low}, {high}]" if low else "", verdict)
 
 
 def _remark(score: Score, most_seeds: int) -> str:

@@ -36,7 +36,7 @@ def count_overlap(job: Job) -> dict[str, Any]:
     corpus = StoredTokens(job.input("corpus"), "corpus").tokens
     searched = corpus[:MOST_CORPUS_TOKENS]
     return result | {
-        "in_corpus": _in_corpus(sets, searched),
+        **_in_corpus(sets, searched),
         "stretch_characters": STRETCH_CHARACTERS,
         "searched_tokens": len(searched) if len(searched) < len(corpus) else None,
     }
@@ -51,8 +51,8 @@ def _training_inputs(folder: Path) -> Iterator[str]:
         yield from (_plain(json.loads(line)["input"]) for line in file)
 
 
-def _in_corpus(sets: list[ScoredExamples], corpus: NDArray[Any]) -> int:
-    """How many examples share a stretch of their input or target with the corpus."""
+def _in_corpus(sets: list[ScoredExamples], corpus: NDArray[Any]) -> dict[str, int]:
+    """How many examples share a stretch of their input or target with the corpus, and how many have none to share."""
     examples = [(scored.inputs[row], scored.targets[row]) for scored in sets for row in range(len(scored.texts))]
     characters = sum(len(text["input"]) + len(text["references"][0]) for scored in sets for text in scored.texts)
     tokens = sum(len(side) for sides in examples for side in sides)
@@ -68,7 +68,7 @@ def _in_corpus(sets: list[ScoredExamples], corpus: NDArray[Any]) -> int:
     for start in range(0, len(corpus), _CHUNK):
         hashes = stretch_hashes(corpus[start : start + _CHUNK + length - 1], length)
         is_found |= np.isin(wanted, hashes[sieve[hashes >> (64 - _SIEVE_BITS)]])
-    return len(np.unique(owners[is_found]))
+    return {"in_corpus": len(np.unique(owners[is_found])), "too_short": sum(not len(each) for each in own)}
 
 
 def stretch_hashes(tokens: NDArray[Any], length: int) -> NDArray[np.uint64]:

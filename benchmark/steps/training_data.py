@@ -29,8 +29,8 @@ class TrainingData(NamedTuple):
     """The corpus first, if there is one."""
     workload: Workload
     steps: int
-    cut_targets: list[int]
-    """For each task."""
+    cuts: dict[str, list[int]]
+    """How many inputs and targets of each task are too long."""
 
     def facts(self) -> dict[str, Any]:
         """What the report should know."""
@@ -38,26 +38,26 @@ class TrainingData(NamedTuple):
             "examples": [len(source) for source in self.sources],
             "rates": self.workload.rates,
             "examples_per_step": self.workload.examples_per_step,
-            "cut_targets": self.cut_targets,
+            **self.cuts,
         }
 
 
 def training_data(job: Job) -> TrainingData:
-    sources, workload, cut_targets = _read(job, job.spec, "")
+    sources, workload, cuts = _read(job, job.spec, "")
     like = matched_spec(job.spec)
     steps = workload.steps(_read(job, like, MATCHED)[1] if like else None)
     if isinstance(corpus := sources[0], Corpus) and "repeats" in job.spec["corpus"]:
         sources[0] = replace(corpus, tokens=corpus.tokens[: repeated_tokens(job.spec, steps, len(corpus.tokens))])
-    return TrainingData(sources, workload, steps, cut_targets)
+    return TrainingData(sources, workload, steps, cuts)
 
 
-def _read(job: Job, spec: Spec, prefix: str) -> tuple[list[Corpus | Examples], Workload, list[int]]:
+def _read(job: Job, spec: Spec, prefix: str) -> tuple[list[Corpus | Examples], Workload, dict[str, list[int]]]:
     tokenizer = load_tokenizer(job.input(f"{prefix}tokenizer"), spec.get("sentinels", SENTINELS))
     vocabulary = tokenizer.vocabulary
     rows = ModelConfig(**spec["model"]).rows(vocabulary.size, tokenizer.source_size)
     sources: list[Corpus | Examples] = []
     loads: list[Load] = []
-    cut_targets = []
+    cuts: dict[str, list[int]] = {"cut_inputs": [], "cut_targets": []}
     if corpus := spec.get("corpus"):
         stored, objective = (
             StoredTokens(job.input(f"{prefix}corpus"), "corpus"),
@@ -71,5 +71,6 @@ def _read(job: Job, spec: Spec, prefix: str) -> tuple[list[Corpus | Examples], W
         inputs, targets = Sample(folder, "inputs", chosen), Sample(folder, "targets", chosen)
         sources.append(Examples(inputs, targets, task["input_length"], task["target_length"]))
         loads.append(task_load(spec, task, rows, inputs.lengths(), targets.lengths()))
-        cut_targets.append(int((targets.lengths() > task["target_length"]).sum()))
-    return sources, Workload(spec, loads), cut_targets
+        cuts["cut_inputs"].append(int((inputs.lengths() > task["input_length"]).sum()))
+        cuts["cut_targets"].append(int((targets.lengths() > task["target_length"]).sum()))
+    return sources, Workload(spec, loads), cuts

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import fmean
 
+from benchmark.experiment.arms import Arm
 from benchmark.experiment.listing import differences
 from benchmark.experiment.planning import Run
 from benchmark.experiment.series import series
@@ -17,6 +18,7 @@ from benchmark.sweep.sweep import Sweep
 
 _CUTS = {
     "cut_inputs": "scored inputs were cut at finetune.input_length",
+    "cut_training_inputs": "training inputs were cut at finetune.input_length",
     "cut_targets": "training targets were cut at finetune.target_length",
     "long_references": "references are longer than evaluate.max_length",
 }
@@ -29,15 +31,17 @@ def checks(sweep: Sweep, runs: list[Run]) -> list[Check]:
         "Tuning": (_tuning_effort, same_tuning),
         "Selection": (_selection, "No checkpoint was chosen on the split that is reported."),
         "Test split": (_hidden_tests, _shown_tests(sweep)),
-        "Overlap": (_overlap, "No scored example was found in the training data."),
-        "Truncation": (_truncation, "No example was cut."),
+        "Overlap": (_overlap, _no_overlap(sweep, runs)),
+        "Truncation": (_truncation, "No example of a task was cut." * bool(prediction_facts(sweep, runs))),
         "Constant guess": (_constant_guess, _beaten_guesses(sweep)),
     }
     found = []
     for topic, (concerns_of, otherwise) in topics.items():
         concerns = " ".join(concerns_of(sweep, runs))
-        found.append(Check(topic, concerns or otherwise, is_concern=bool(concerns)))
-    return found + list(_partly_searched(sweep, runs))
+        if concerns or otherwise:
+            found.append(Check(topic, concerns or otherwise, is_concern=bool(concerns)))
+    gaps = " ".join([*_not_searched(sweep, runs), *_not_predicted(sweep, runs)])
+    return found + [Check("Not checked", gaps)] * bool(gaps)
 
 
 def _tuning_effort(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
@@ -47,17 +51,17 @@ def _tuning_effort(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     if len(by_trials) > 1:
         efforts = [f"{counted(trials, 'trial')} for {some_of(names)}" for trials, names in by_trials.items()]
         yield f"Arms differ in tuning effort: {listing(efforts, '; ')}."
-    own_recipes = [
-        arm.name
-        for arm in experiment.arms
-        if any("optimizer" in key for layer in arm.changes for key in layer)
-        and any("optimizer" in key for key in differences(arm, experiment.written_baseline(arm)))
-    ]
-    if own_recipes:
+    if unlike := [arm.name for arm in experiment.arms if _optimizers_differ(arm, experiment.baseline_of(arm))]:
         yield (
-            "These arms have optimizer settings of their own, so any tuning behind them is effort that the baseline "
-            f"may not have had: {some_of(own_recipes)}."
+            "These arms and their baseline have different optimizer settings, so one side may have had more tuning: "
+            f"{some_of(unlike)}."
         )
+
+
+def _optimizers_differ(arm: Arm, baseline: Arm) -> bool:
+    """An arm that only lacks a stage differs in that stage's optimizer too, which is no tuning."""
+    is_set = any("optimizer" in key for side in (arm, baseline) for layer in side.changes for key in layer)
+    return is_set and any("optimizer" in key for key in differences(arm, baseline))
 
 
 def _selection(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
@@ -74,16 +78,16 @@ def _hidden_tests(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     shown, others = ledger.scored_arms(sweep)
     if others:
         yield (
-            f"This workspace has also scored other arms or settings on the test split: {', '.join(others)}."
-            + f" Of this table's arms, it has scored {', '.join(shown)}." * bool(shown)
+            f"This workspace has also tried other arms or settings on the test split: {', '.join(others)}."
+            + f" Of this table's arms, it has tried {', '.join(shown)}." * bool(shown)
         )
 
 
 def _shown_tests(sweep: Sweep) -> str:
     shown, _ = ledger.scored_arms(sweep)
     if not shown:
-        return "This workspace has scored no arm on the test split of these tasks."
-    return f"Every arm that this workspace has scored on the test split is in this table: {', '.join(shown)}."
+        return "This workspace has tried no arm on the test split of these tasks."
+    return f"Every arm that this workspace has tried on the test split is in this table: {', '.join(shown)}."
 
 
 def _overlap(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
@@ -100,12 +104,30 @@ def _overlap(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
                 yield f"In {name}, {counts} of {sizes} scored examples {what}{only}."
 
 
-def _partly_searched(sweep: Sweep, runs: list[Run]) -> Iterator[Check]:
+def _no_overlap(sweep: Sweep, runs: list[Run]) -> str:
     results = [result for by_arm in _searches(sweep, runs).values() for result in by_arm.values()]
+    stretch = next((each["stretch_characters"] for each in results if "in_corpus" in each), None)
+    in_corpus = f", and no example shares about {stretch} characters in a row with the corpus" * bool(stretch)
+    return f"No scored input is among the training examples{in_corpus}." * bool(results)
+
+
+def _not_searched(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+    by_task = _searches(sweep, runs)
+    results = [result for by_arm in by_task.values() for result in by_arm.values()]
     gaps = [f"the corpus past its first {end:,} tokens" for each in results if (end := each.get("searched_tokens"))]
     gaps += ["the data that released weights were trained on" for run in runs if run.arm.released]
     if gaps:
-        yield Check("Not checked", f"No scored example was looked for in {' or '.join(dict.fromkeys(gaps))}.")
+        yield f"No scored example was looked for in {' or '.join(dict.fromkeys(gaps))}."
+    for name, by_arm in by_task.items():
+        if short := [each for each in by_arm.values() if each.get("too_short")]:
+            counts, sizes = (span(each[key] for each in short) for key in ("too_short", "examples"))
+            yield f"In {name}, {counts} of {sizes} scored examples are too short to look for in the corpus."
+
+
+def _not_predicted(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+    facts = prediction_facts(sweep, runs)
+    if arms := [run.arm.name for run in runs if any(run.arm.name not in facts.get(t.name, ()) for t in run.scores)]:
+        yield f"The examples of these arms are not all checked, as their first seed lacks predictions: {some_of(arms)}."
 
 
 def _searches(sweep: Sweep, runs: list[Run]) -> dict[str, dict[str, dict]]:
@@ -126,16 +148,23 @@ def _truncation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
 
 def _constant_guess(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     for name, by_arm in _beside_guesses(sweep).items():
-        if weak := {arm: guess for arm, (mean, guess) in by_arm.items() if mean <= guess + 1e-9}:
+        weak = defaultdict(list)
+        for arm, (mean, guess) in by_arm.items():
+            if mean <= guess + 1e-9:
+                weak[f"{guess:.2f}"].append(arm)
+        for score, arms in weak.items():
             yield (
-                f"In {name}, giving every example the same answer scores {max(weak.values()):.2f}, "
-                f"and these arms are no better: {some_of(list(weak))}."
+                f"In {name}, giving every example the same answer scores {score}, "
+                f"and these arms are no better: {some_of(arms)}."
             )
 
 
 def _beaten_guesses(sweep: Sweep) -> str:
     by_task = _beside_guesses(sweep)
-    guesses = [f"{max(guess for _, guess in by_arm.values()):.2f} on {name}" for name, by_arm in by_task.items()]
+    guesses = []
+    for name, by_arm in by_task.items():
+        low, high = (f"{end(guess for _, guess in by_arm.values()):.2f}" for end in (min, max))
+        guesses.append(f"{low} on {name}" if low == high else f"{low} to {high} on {name}")
     if not guesses:
         return "No score of the table can be set against a constant answer."
     return f"Every mean is above that of giving all examples the same answer: {listing(guesses)}."

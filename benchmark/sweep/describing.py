@@ -14,6 +14,7 @@ from benchmark.sweep.audit import checks
 from benchmark.sweep.data_notes import data_notes
 from benchmark.sweep.method_notes import equal_mixtures, method_notes
 from benchmark.sweep.provenance import provenance
+from benchmark.sweep.snapshots import design
 from benchmark.sweep.sweep import ArmPlan, Sweep
 
 
@@ -24,6 +25,8 @@ def describe(sweep: Sweep, with_details: set[str]) -> Description:
     return Description(
         experiment.title,
         experiment.baseline,
+        label=experiment.label,
+        designs={name: design(sweep, plan) for name, plan in sweep.plans.items() if plan.is_final},
         margins={task.name: task.margin for arm in experiment.arms for task in arm.tasks if task.margin},
         notes=[*method_notes(sweep, runs), *data_notes(sweep, runs)],
         problems=_problems(sweep),
@@ -89,7 +92,7 @@ def _size(sweep: Sweep, plan: ArmPlan) -> Size | None:
     for run in plan.runs if plan.is_final else ():
         trained = [result(step_id) for step_id in {step.id: None for step in run.training().values()}]
         models = [[result(each.id) for each in series(run.predictions(task).inputs, "model")] for task in run.scores]
-        if all(trained) and all(map(all, models)):
+        if all(each and "diverged" not in each for each in trained) and all(map(all, models)):
             parameters = max(sum(each["parameters"] for each in filter(None, members)) for members in models)
             sizes.append(
                 [parameters, *(sum(each[key] for each in filter(None, trained)) for key in ("flops", "tokens"))]

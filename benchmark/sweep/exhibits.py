@@ -113,18 +113,18 @@ def disagreements(sweep: Sweep, runs: list[Run], with_details: set[str]) -> Iter
         keys = {arm: [(row.get("set"), row["id"]) for row in rows] for arm, rows in by_arm.items()}
         commonest = Counter(map(tuple, keys.values())).most_common(1)[0][0]
         alike = {arm: rows for arm, rows in by_arm.items() if tuple(keys[arm]) == commonest}
-        split = [rows for rows in zip(*alike.values(), strict=True) if len({_is_right(row) for row in rows}) > 1]
+        split = [rows for rows in zip(*alike.values(), strict=True) if len({_is_reference(row) for row in rows}) > 1]
         if split:
             count = min(_DISAGREEMENTS, len(split))
             shown = [split[(2 * part + 1) * len(split) // (2 * count)] for part in range(count)]
             note = (
-                f"At seed {runs[0].seed}, some arms are right and others wrong on {len(split):,} of {len(commonest):,} "
-                "evenly spaced examples. These are evenly spaced among those."
+                f"At seed {runs[0].seed}, some arms write the reference and others do not on {len(split):,} of "
+                f"{len(commonest):,} evenly spaced examples. These are evenly spaced among those."
             )
             yield Disagreement(task, note, [_sample(dict(zip(alike, rows, strict=True))) for rows in shown])
 
 
-def _is_right(row: dict[str, Any]) -> bool:
+def _is_reference(row: dict[str, Any]) -> bool:
     return row["prediction"].strip() in map(str.strip, row["references"])
 
 

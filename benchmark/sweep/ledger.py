@@ -1,4 +1,7 @@
-"""Every arm that a workspace has scored on a test split, so that a report cannot show only the one that won."""
+"""Every arm that a workspace has tried on a test split, so that a report cannot show only the one that won.
+
+An arm is entered before its steps run, so that stopping a sweep cannot hide a score that was seen.
+"""
 
 from benchmark.atomic import read_json, write_json
 from benchmark.experiment.series import series

@@ -71,7 +71,7 @@ def _trained(sweep: Sweep, run: Run) -> list[tuple[Step, dict[str, Any]]]:
 def _tuning(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     if tuning := sweep.experiment.tuning:
         yield (
-            f"Every arm had the same search, of up to {tuning.trials} trials, over those of {', '.join(tuning.space)} "
+            f"Each arm was searched for up to {tuning.trials} trials, over those of {', '.join(tuning.space)} "
             f"that it has. Trials used seed {', '.join(map(str, tuning.seeds))}"
             f"{' and a budget of their own' if tuning.budget else ''}, and were scored on held-out training data."
         )
@@ -124,8 +124,10 @@ def prediction_facts(sweep: Sweep, runs: list[Run]) -> dict[str, dict[str, dict[
             if (result := sweep.workspace.result(step.id)) and "examples" in result:
                 trained = sweep.workspace.result(step.inputs["model"].id) or {}
                 sets = [sweep.workspace.result(each.id) or {} for each in series(step.inputs, "examples")]
+                places = step.recipe.context["places_in_mixture"]
                 more = {
-                    "cut_targets": sum(trained["cut_targets"][at] for at in step.recipe.context["places_in_mixture"]),
+                    "cut_training_inputs": sum(trained["cut_inputs"][at] for at in places),
+                    "cut_targets": sum(trained["cut_targets"][at] for at in places),
                     "in_split": sum(each["examples"] for each in sets),
                 }
                 by_task.setdefault(task.name, {})[run.arm.name] = result | more

@@ -21,7 +21,7 @@ def provenance(sweep: Sweep, runs: list[Run]) -> dict[str, list[str]]:
     trained = [sweep.workspace.result(step.id) for run in sweep.runs() for step in run.training().values()]
     records = [result for result in trained if result and "versions" in result]
     lines = {
-        "Command": [_command(sweep.experiment)],
+        "Command": _commands(sweep.experiment),
         f"Settings of {baseline.name}": spelt_settings(without_folders(flat_settings(baseline))),
         "How arms differ": [
             f"{run.arm.name}: {spelt_differences(run.arm, baseline, with_paths=False) or 'not at all'}"
@@ -43,14 +43,17 @@ def provenance(sweep: Sweep, runs: list[Run]) -> dict[str, list[str]]:
     return {topic: found for topic, own in lines.items() if (found := list(dict.fromkeys(own)))}
 
 
-def _command(experiment: Experiment) -> str:
-    words = ["ablation-bench", "run", experiment.source, "--scale", experiment.scale]
+def _commands(experiment: Experiment) -> Iterator[str]:
+    words = [experiment.source, "--scale", experiment.scale, *["--data-dir", "DATA"] * bool(experiment.data_dir)]
     is_count = experiment.seeds == list(range(len(experiment.seeds)))
     words += ["--seeds", str(len(experiment.seeds)) if is_count else "".join(f"{each}," for each in experiment.seeds)]
     if len(experiment.arms) < len(experiment.all_arms):
         words += ["--arms", ",".join(arm.name for arm in experiment.arms)]
     words += [word for setting in experiment.overridden for word in ("--set", setting)]
-    return shlex.join(words + ["--set", "evaluate.split=test"] * (experiment.split == "test"))
+    words += ["--set", "evaluate.split=test"] * (experiment.split == "test")
+    yield shlex.join(["ablation-bench", "run", *words])
+    if experiment.baseline != experiment.all_arms[0].name:
+        yield shlex.join(["ablation-bench", "report", *words, "--baseline", experiment.baseline])
 
 
 def _data(steps: list[Step]) -> Iterator[str]:

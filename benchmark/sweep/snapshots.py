@@ -21,7 +21,7 @@ def run_snapshot(sweep: Sweep, run: Run, running: bool) -> RunSnapshot:
         experiment=sweep.experiment.label,
         arm=run.arm.name,
         seed=run.seed,
-        design=_design(sweep, sweep.plans[run.arm.name]),
+        design=design(sweep, sweep.plans[run.arm.name]),
         fingerprint=run.fingerprint + "-untuned" * (not trained),
         status="running" if running else _status(overall.status),
         settings=_settings(sweep, run.arm),
@@ -52,7 +52,7 @@ def arm_snapshot(sweep: Sweep, plan: ArmPlan, report: Path | None) -> ArmSnapsho
         experiment=sweep.experiment.label,
         arm=plan.arm.name,
         seeds=[run.seed for run in plan.runs],
-        design=_design(sweep, plan),
+        design=design(sweep, plan),
         settings=_settings(sweep, plan.arm),
         means=means,
         status=_status(worst(found for outcomes in by_seed for found in outcomes.values()).status),
@@ -70,7 +70,8 @@ def _spelt_changes(arm: Arm, baseline: Arm) -> str:
     return "baseline" if arm.name == baseline.name else spelt_differences(arm, baseline, with_paths=False) or "none"
 
 
-def _design(sweep: Sweep, plan: ArmPlan) -> str:
+def design(sweep: Sweep, plan: ArmPlan) -> str:
+    """A hash of the arm's settings and data, whatever its seeds."""
     return _fingerprint_at_seed_zero(sweep.planner, plan.arm) + "-untuned" * (not plan.is_final)
 
 

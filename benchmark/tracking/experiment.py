@@ -75,6 +75,7 @@ class MirroredExperiment:
     def __init__(self, client: MlflowClient, name: str, workspace_id: str, artifact_location: str | None) -> None:
         self._client = client
         self._workspace_id = workspace_id
+        self._is_private = False
         self._id = self._find_or_create(name, artifact_location)
         self._arms: dict[str, dict[str | None, StoredRun]] = defaultdict(dict)
         for run in self._search_newest_first():
@@ -88,6 +89,9 @@ class MirroredExperiment:
             self._keep_only(arm, newest.tags.get("setup", ""))
 
     def write(self, entry: Entry) -> None:
+        if "private" in entry.params and not self._is_private:
+            self._delete_arms_with_text()
+        self._is_private = "private" in entry.params
         cell, runs = entry.cell, self._arms[entry.cell.arm]
         if None not in runs or runs[None].tags.get("setup") != entry.setup:
             self._keep_only(cell.arm, entry.setup)
@@ -150,6 +154,14 @@ class MirroredExperiment:
     def _delete(self, cell: Cell) -> None:
         if run := self._arms[cell.arm].pop(cell.seed, None):
             self._client.delete_run(run.id)
+
+    def _delete_arms_with_text(self) -> None:
+        """Also those that are not run again. The parent goes last, as in `_keep_only`."""
+        for arm, runs in self._arms.items():
+            with_text = (run for run in runs.values() if {"report", artifacts.TABLES_TAG} & run.tags.keys())
+            if any("private" not in run.params for run in with_text):
+                for seed in sorted(runs, key=lambda seed: seed is None):
+                    self._delete(Cell(arm, seed))
 
     def _keep_only(self, arm: str, setup: str) -> None:
         """Delete the arm's runs that had other settings or data. The parent goes last: it marks the job as undone."""

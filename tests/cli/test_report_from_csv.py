@@ -51,3 +51,17 @@ def test_a_metrics_direction_and_a_tasks_margin_are_options(project):
             return next(csv.DictReader(file))["verdict"]
 
     assert (verdict("--lower-is-better", "Accuracy"), verdict("--margin", "t=20")) == ("better", "equivalent")
+
+
+def test_the_metrics_that_are_not_shown_are_named_and_can_be_chosen(project):
+    other = rows("a", [1, 2]).replace("accuracy", "epoch")
+    (project.folder / "two.csv").write_text(other + rows("a", [50, 52]).partition("\n")[2])
+    assert "Not shown: accuracy." in project.command("report", "two.csv").stdout
+    assert "51.00" in project.command("report", "two.csv", "--metric", "accuracy").stdout
+
+
+def test_a_report_never_replaces_the_users_own_results(project):
+    (project.folder / "results").mkdir()
+    own = (project.folder / "ours.csv").rename(project.folder / "results/results.csv")
+    assert "Name another --reports" in project.command("report", "results", "--reports", ".", expect=2).stderr
+    assert own.read_text() == rows("ours", [80, 81, 82])

@@ -5,7 +5,10 @@ import pytest
 from scipy import stats
 
 from benchmark.errors import InputError
+from benchmark.experiment.axes import Axes
+from benchmark.report.comparisons import among_the_best
 from benchmark.report.description import Problem
+from benchmark.report.scores import Column, Score, Scores
 from benchmark.report.significance import holm
 
 BASE = [70.0, 71.0, 72.0]
@@ -52,7 +55,7 @@ def test_verdicts_are_corrected_over_arms_and_tasks(results, report):
 
 @pytest.mark.parametrize(
     ("metric", "verdicts"),
-    [(name, ["better", "worse"]) for name in ("accuracy", "gloss", "loss_reduction")]
+    [(name, ["better", "worse"]) for name in ("accuracy", "gloss", "loss_reduction", "test_neg_log_loss")]
     + [(name, ["worse", "better"]) for name in ("nll", "bits_per_byte", "invalid_rate", "Perplexity", "val_loss")],
 )
 def test_the_metric_sets_which_way_is_better(results, report, metric, verdicts):
@@ -105,8 +108,8 @@ def test_a_diverged_seed_is_not_averaged_away(results, report):
     frame = results(task={"base": BASE, "arm": [90, "diverged", 90.5], "other": ["failed", "diverged", 90]})
     rows, table = report(frame, problems=[Problem("arm", 1, "diverged", "the loss was nan at step 40")])
     assert {(row["delta"], row["p"], row["verdict"]) for row in rows} == {("", "", "inconclusive")}
-    assert "| arm | diverged (1 of 3) | inconclusive |" in table
-    assert "| other | diverged (1 of 3), failed (1 of 3) | inconclusive |" in table
+    assert "| arm | diverged (1 of 3) | no verdict |" in table
+    assert "| other | diverged (1 of 3), failed (1 of 3) | no verdict |" in table
     assert "arm diverged at seed 1: the loss was nan at step 40" in table
     assert "other failed at seed 0: no cause was recorded" in table
 
@@ -121,7 +124,7 @@ def test_pending_seeds_give_a_partial_table_with_counts(results, report):
     _, table = report(results(task={"base": BASE, "arm": [73, 75, "pending"], "late": ["pending"] * 3}))
     assert table.startswith("# Title (partial)")
     assert "| arm | **74.00 ± 1.41** (2 of 3 seeds) |" in table
-    assert "| late | pending | inconclusive |" in table
+    assert "| late | pending | no verdict |" in table
 
 
 def test_a_missing_row_is_counted_and_named(results, report):
@@ -136,7 +139,7 @@ def test_an_arm_or_the_baseline_may_lack_a_task(results, report):
         ("a", "first", ""),
         ("b", "second", "no_baseline"),
     ]
-    assert "| b | no result |  | 71.00 ± 1.00 | inconclusive |" in table
+    assert "| b | no result |  | 71.00 ± 1.00 | no verdict |" in table
 
 
 def test_an_unknown_baseline_gets_a_suggestion(results, report, tmp_path):
@@ -159,6 +162,10 @@ def test_with_one_seed_nothing_is_bold_and_the_finding_says_why(results, report)
 @pytest.mark.parametrize(
     ("arms", "sentence"),
     [
+        (
+            {"a": BASE, "b": ["diverged"]},
+            "No arm could be told from base, in 1 comparison; 1 more could not be tested.",
+        ),
         ({"a": BASE}, "No arm could be told from base, in 1 comparison."),
         (
             {"a": [80, 81, 82], "b": [90, 91, 92], "c": [50, 51, 52], "d": BASE},
@@ -203,3 +210,26 @@ def test_a_loss_per_token_never_ranks_different_tokenizers(results, report):
         ("", "inconclusive", "unlike_tokens"),
     ]
     assert not re.search(r"\*\*\d", table)
+
+
+@pytest.mark.parametrize("metric", ["loss_average", "neg_log_loss", "negative nll"])
+def test_a_metric_that_only_resembles_ours_is_warned_of(results, report, metric):
+    assert "is not one of ours" in report(results(metric, task={"base": BASE, "arm": BASE}))[1]
+
+
+def test_equal_arms_are_all_bold_in_nineteen_columns_of_twenty():
+    rng, arms = np.random.default_rng(0), list("abcdefghijkl")
+    columns = [
+        Column(str(task), "accuracy", {arm: Score(values=rng.normal(70, 1, 10).tolist()) for arm in arms})
+        for task in range(400)
+    ]
+    bold = among_the_best(Scores(columns, {arm: set(range(10)) for arm in arms}, False), "a", Axes())
+    assert 0 < sum(any((arm, each.task) not in bold for arm in arms) for each in columns) <= 20
+
+
+def test_tasks_may_number_their_seeds_differently(results, report):
+    frame = results(first={"base": BASE, "arm": BASE}, second={"base": BASE, "arm": BASE})
+    frame.loc[frame["task"] == "second", "seed"] += 3
+    _, table = report(frame)
+    assert "over 3 seeds" in table
+    assert not re.search("Warning|Concern", table)

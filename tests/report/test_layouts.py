@@ -97,5 +97,5 @@ def test_the_audit_names_arms_of_another_size_or_budget(results, report, key, wh
 @pytest.mark.parametrize("arm", [[1, 2], [1, "diverged"], [1, "failed"], [1, "pending"], [1]])
 def test_the_audit_names_arms_with_broken_or_missing_runs(results, report, arm):
     _, table = report(results(task={"base": [1, 2], "arm": arm}))
-    assert ("**Concern:** Runs diverged, failed or are missing for arm." in table) == (arm != [1, 2])
+    assert ("**Concern:** Runs diverged, failed or are missing for arm." in table) == (arm[-1] not in (2, "pending"))
     assert "nothing is known of the arms' sizes" in table

@@ -48,15 +48,23 @@ def test_files_are_merged_and_status_is_optional(read):
     ]
 
 
-def test_a_run_in_two_files_is_refused_with_both_places(read):
+def test_a_run_with_two_scores_is_refused_with_both_places(read):
     with pytest.raises(InputError, match=r"file1\.csv:3: .*already has.*file0\.csv:2"):
-        read(HEADER + "a,0,t,m,1,ok\n", HEADER + "a,1,t,m,1,ok\na,0,t,m,1,ok\n")
+        read(HEADER + "a,0,t,m,1,ok\n", HEADER + "a,1,t,m,1,ok\na,0,t,m,2,ok\n")
+    with pytest.raises(InputError, match=r"file0\.csv:3: .*already has.*file0\.csv:2"):
+        read(HEADER + "a,0,t,m,1,ok\n" * 2)
+
+
+def test_another_file_may_repeat_a_row_or_finish_a_pending_one(read):
+    first, second = "a,0,t,m,1,ok\na,1,t,m,,pending\na,2,t,m,3,ok\n", "a,0,t,m,1,ok\na,1,t,m,2,ok\na,2,t,m,,pending\n"
+    assert read(HEADER + first, HEADER + second)["value"].tolist() == [1, 2, 3]
 
 
 @pytest.mark.parametrize(
     ("row", "message"),
     [
         *((f"a,1,t,m,{value},ok", "not a number") for value in ("", "nan", "inf", "1e999", "71%", "1_0", "n/a")),
+        ("a,1,t,m,1.7e308,ok", "is beyond"),
         ("a,1,t,m,1,faild", 'Did you mean "failed"'),
         ("a,mean,t,m,1,ok", "not a whole number"),
         ("a,1.5,t,m,1,ok", "not a whole number"),

@@ -150,16 +150,21 @@ def test_text_is_escaped_for_latex(awkward, tmp_path):
     assert r"\input" not in source
 
 
-def test_the_latex_compiles(awkward, tmp_path):
+@pytest.mark.parametrize(("arms", "tasks"), [(0, 0), (6, 10), (50, 3)])
+def test_the_latex_compiles_and_fits_its_pages(awkward, results, tmp_path, arms, tasks):
     if not shutil.which("pdflatex") or subprocess.run(["kpsewhich", "booktabs.sty"], capture_output=True).returncode:
         pytest.skip("needs pdflatex with booktabs")
-    write_report(*awkward, tmp_path)
+    names = ["base", "λ ≥ 1e\N{MINUS SIGN}3", *(f"arm {number}" for number in range(arms - 2))]
+    large = results(**{f"task{number}": dict.fromkeys(names, BASE) for number in range(tasks)})
+    write_report(*((large, Description("Title", "base")) if arms else awkward), tmp_path)
+    assert not arms or (tmp_path / "table.tex").read_text().count(r"$71.00 \pm 1.00$") == arms * tasks
     (tmp_path / "paper.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
     )
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+    assert "Float too large" not in done.stdout
 
 
 def test_text_stays_text_in_the_terminal(awkward):

@@ -6,6 +6,7 @@ import json
 import random
 import shutil
 
+import pandas as pd
 import pytest
 from rich.console import Console
 
@@ -87,7 +88,9 @@ def test_sizes_are_those_of_the_models_that_ran(bench):
 
 def test_an_arm_with_its_own_rate_or_more_trials_had_other_tuning(bench):
     plan(bench, arms={"a": {}, "b": {"finetune.optimizer.lr": 0.5}})
-    assert concerns(bench)["Tuning"].endswith("may not have had: b.")
+    assert concerns(bench)["Tuning"].endswith("more tuning: b.")
+    plan(bench, arms={"a": {"finetune.optimizer.lr": 0.5}, "b": {}})
+    assert concerns(bench)["Tuning"].endswith("more tuning: b.")
     tune = {"trials": 2, "space": {"pretrain.optimizer.lr": [0.1, 0.2]}}
     bench.plan(arms={"a": {}, "b": {"pretrain": None}}, tune=tune)
     assert concerns(bench)["Tuning"] == "Arms differ in tuning effort: 2 trials for a; 0 trials for b."
@@ -112,7 +115,7 @@ def test_every_arm_ever_scored_on_test_is_named(bench):
     score_on_test({"kept": {}, "dropped": {"model.d_ff": 8}})
     assert "Test split" not in concerns(bench)
     score_on_test({"renamed": {}, "dropped": {"model.d_ff": 9}})
-    expected = "on the test split: dropped of tiny/smoke. Of this table's arms, it has scored renamed, dropped."
+    expected = "on the test split: dropped of tiny/smoke. Of this table's arms, it has tried renamed, dropped."
     assert concerns(bench)["Test split"].endswith(expected)
     plan(bench, arms={"renamed": {}, "dropped": {"model.d_ff": 9}})
     assert concerns(bench)["Test split"].endswith(expected)
@@ -140,7 +143,27 @@ def test_a_long_stretch_of_a_scored_example_is_found_in_the_corpus(bench, monkey
 def test_cut_examples_are_a_concern(bench):
     plan(bench, arms={"a": {}, "b": {"finetune.input_length": 9}})
     finish(bench)
-    assert concerns(bench) == {"Truncation": "In reverse, 8 scored inputs were cut at finetune.input_length, for b."}
+    assert concerns(bench) == {
+        "Truncation": "In reverse, 8 scored inputs were cut at finetune.input_length, for b. "
+        "In reverse, 20 training inputs were cut at finetune.input_length, for b."
+    }
+
+
+def test_what_could_not_be_looked_at_is_not_called_clean(bench):
+    bench.write("validation.jsonl", [*VALIDATION[:5], *(row | {"text": "short"} for row in VALIDATION[5:])])
+    (run,) = bench.plan().values()
+    assert not {"Overlap", "Truncation"} & {check.topic for check in describe(bench.sweep, set()).checks}
+    bench.make(*(step.inputs["overlap"] for step in run.scores.values()))
+    unchecked = describe(bench.sweep, set()).checks[-1]
+    assert unchecked.topic == "Not checked"
+    assert "3 of 8 scored examples are too short" in unchecked.text
+    assert unchecked.text.endswith("lacks predictions: it.")
+
+
+def test_a_diverged_run_has_no_size(bench):
+    runs = plan(bench, arms={"a": {}, "b": {"finetune": {"budget.steps": 9, "optimizer": {"name": "adam", "lr": 1e9}}}})
+    assert [("diverged" in bench.make(*run.training().values())) for run in runs.values()] == [False, True]
+    assert list(describe(bench.sweep, set()).sizes) == ["a"]
 
 
 @pytest.fixture
@@ -182,6 +205,11 @@ def test_a_folder_rebuilds_its_report_byte_for_byte_without_the_workspace(bench,
     assert from_csv["comparisons.csv"] == files["comparisons.csv"]
     index = (tmp_path / "again/index.html").read_text()
     assert all(f'href="./{name}/report.html"' in index for name in ("smoke", "results"))
+
+    pd.read_csv(folder / "results.csv").to_csv(folder / "results.csv", index=False, float_format="%.9g")
+    rounded = files_of(publish_files([folder / "results.csv"], Stated(), tmp_path / "again", console))
+    assert "covers the seeds only" not in rounded["table.md"]
+    assert "paired over examples" in rounded["table.md"]
 
     (folder / "results.csv").write_text(files["results.csv"].replace(",nll,", ",nll,1"))
     (tmp_path / "again/index.html").write_text("mine")

@@ -66,7 +66,7 @@ def test_a_packed_step_fills_its_rows(bench, batches):
     finetune = {"packed": True, "input_length": 20, "target_length": 20, "selection": "last"}
     run = bench.plan({"pretrain": None, "finetune": finetune, "tasks": [TASK | {"train": "short.jsonl"}]})["it"]
     assert bench.make(run.training()["finetune/reverse"])["tokens"] == 6 * 4 * 20
-    assert {len(batch) for batch in batches} == {4 * 5}
+    assert {len(batch) for batch in batches[:-1]} == {4 * 5}  # the last draws the mask
 
 
 @pytest.mark.parametrize("stage", ["pretrain", "finetune"])

@@ -130,7 +130,7 @@ def test_the_same_bytes_come_again_after_cleaning(finished):
 
 
 def test_a_report_without_details_removes_those_of_an_earlier_one(finished, tmp_path):
-    assert len(finished.publish()) == len(FILES) + 3
+    assert {"details.md", "by_length.csv", "by_length.reverse.svg", "jackknife.csv"} < finished.publish().keys()
     pending = Scored(tmp_path)
     pending.reports, pending.folder = finished.reports, finished.folder
     assert sorted(pending.publish()) == FILES

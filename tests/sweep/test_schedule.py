@@ -43,8 +43,9 @@ def not_ok(sweep):
 
 def test_data_comes_first_and_then_the_seeds_in_rounds(sweep):
     order, settled = work_through(sweep)
-    # A tokenizer, a corpus and three splits; then for each seed one pre-training, and three steps for each arm.
-    assert [step.seed for step in order] == [None] * 5 + [0] * 10 + [1] * 10 + [2] * 10
+    # A tokenizer, a corpus, three splits and two searches for overlap.
+    # Then for each seed one pre-training, and three steps for each arm.
+    assert [step.seed for step in order] == [None] * 7 + [0] * 10 + [1] * 10 + [2] * 10
     assert len({step.id for step in order}) == len(order)
     assert sorted(settled) == sorted((arm, seed) for arm in ARMS for seed in range(3))
     assert work_through(sweep) == ([], [])
@@ -60,12 +61,12 @@ def test_nothing_trains_while_any_data_is_unchecked(sweep):
             sweep.workspace.partial(step.id).mkdir(parents=True)
             sweep.workspace.complete(step.id, {}, {})
             schedule.settle(step.id)
-    assert schedule.preparing == 1
+    assert schedule.preparing == 2  # the split, and the search for its overlap
 
 
 def test_a_failed_step_holds_back_only_what_needs_it_until_the_next_run(sweep):
     order, settled = work_through(sweep, fails="spans: pre-train, seed 1")
-    assert (len(order), len(settled)) == (35 - 6, 9)
+    assert (len(order), len(settled)) == (37 - 6, 9)
     assert not_ok(sweep) == {("spans", 1): "failed", ("faster", 1): "failed"}
     order, _ = work_through(sweep)
     assert [step.seed for step in order] == [1] * 7

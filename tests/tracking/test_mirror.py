@@ -360,3 +360,11 @@ def test_predictions_are_a_table_that_mlflow_reads_and_a_tag_says_what_differs(w
     assert table["id"].astype(int).tolist() == list(range(0, 2000, 2))
     assert table.iloc[0].tolist()[1:] == ["<b>", "=1", "a", 0.5]
     assert view.run().data.tags["changes"] == "model.layers: 2"
+
+
+def test_turning_private_also_removes_the_text_of_arms_that_do_not_run_again(workspace, report):
+    publish(workspace, seed_run(arm="dropped"), arm_run(arm="dropped", report=report))
+    private = {"settings": {"private": "True"}}
+    publish(workspace, seed_run(**private), arm_run(report=report, **private))
+    publish(workspace, seed_run(arm="later", **private), arm_run(arm="later", **private))
+    assert {name for name, _ in View(workspace).statuses()} == {"lm", "lm seed 0", "later", "later seed 0"}

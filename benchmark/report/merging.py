@@ -1,0 +1,60 @@
+"""What several reports' records still say once their results stand in one table."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from benchmark.report.description import Check, Description
+from benchmark.report.wording import in_prose, listing
+
+Value = TypeVar("Value")
+
+_UNCHECKED = Check(
+    "Not checked",
+    "The runs were audited only in the reports that these results come from. Their concerns are repeated here.",
+)
+
+
+def merged(parts: Sequence[Description]) -> Description:
+    """All that decides a comparison is kept, and the first part wins. Notes and pictures of the runs are not."""
+    first = parts[0]
+    same_axes = [part.axes for part in parts if part.axes.names == first.axes.names]
+    tasks = dict.fromkeys(task for part in parts for task in part.tokenizers)
+    return Description(
+        first.title,
+        first.baseline,
+        label=first.label,
+        designs=_joined(part.designs for part in parts),
+        margins=_joined(part.margins for part in parts),
+        problems=[*dict.fromkeys(problem for part in parts for problem in part.problems)],
+        choices=[*dict.fromkeys(choice for part in parts for choice in part.choices)],
+        warnings=[*dict.fromkeys([*_mismatches(parts), *(warning for part in parts for warning in part.warnings)])],
+        quotation=first.quotation,
+        paper=first.paper,
+        axes=replace(first.axes, levels=_joined(axes.levels for axes in same_axes)),
+        lower_is_better=_joined(part.lower_is_better for part in parts),
+        first_metrics=[*dict.fromkeys(metric for part in parts for metric in part.first_metrics)],
+        tokenizers={task: _joined(part.tokenizers.get(task, {}) for part in parts) for task in tasks},
+        sizes=_joined(part.sizes for part in parts),
+        checks=[*dict.fromkeys(check for part in parts for check in part.checks if check.is_concern), _UNCHECKED]
+        * any(part.checks for part in parts),
+    )
+
+
+def _joined(mappings: Iterable[Mapping[str, Value]]) -> dict[str, Value]:
+    joined: dict[str, Value] = {}
+    for mapping in mappings:
+        joined |= {key: value for key, value in mapping.items() if key not in joined}
+    return joined
+
+
+def _mismatches(parts: Sequence[Description]) -> Iterator[str]:
+    if len(labels := [*dict.fromkeys(part.label for part in parts if part.label)]) > 1:
+        yield f"These results come from different experiments, scales or splits: {in_prose(labels)}."
+    designs = defaultdict(set)
+    for part in parts:
+        for arm, design in part.designs.items():
+            designs[arm].add(design)
+    if mixed := [arm for arm, own in designs.items() if len(own) > 1]:
+        yield f"These arms mix runs with different settings, data or precision: {listing(mixed)}."
