@@ -1,5 +1,6 @@
 """The workspace's own MLflow store. It is read with plain SQL, since importing MLflow takes seconds."""
 
+import json
 import sqlite3
 from collections import defaultdict
 from contextlib import closing
@@ -16,6 +17,13 @@ LATEST_EXPERIMENT = """
     SELECT experiment_id FROM experiments JOIN runs USING (experiment_id)
     WHERE experiments.lifecycle_stage = 'active' ORDER BY start_time DESC LIMIT 1
 """
+SCORE_KEYS = """
+    SELECT DISTINCT key FROM latest_metrics JOIN runs USING (run_uuid)
+    WHERE experiment_id = ? AND lifecycle_stage = 'active' AND key LIKE 'score/%'
+    ORDER BY length(key) - length(replace(key, '/', '')), key LIMIT 50
+"""
+SET_TAG = "INSERT OR REPLACE INTO experiment_tags (experiment_id, key, value) VALUES (?, ?, ?)"
+SCORES_VIEW = "scores"
 MOVED_EXPERIMENTS = "artifact_location LIKE '%/mlflow-artifacts' AND artifact_location != :root"
 RUN_FOLDER = "'/' || run_uuid || '/artifacts'"
 
@@ -76,6 +84,17 @@ class Database:
         """The id of the one whose last run is the newest."""
         with self._connect() as connection:
             return next((found for (found,) in connection.execute(LATEST_EXPERIMENT)), None)
+
+    def save_scores_view(self, experiment: int) -> bool:
+        """MLflow's own table of runs shows no scores. False if the database cannot be written."""
+        try:
+            with self._connect() as connection, connection:
+                scores = [f"metrics.`{key}`" for (key,) in connection.execute(SCORE_KEYS, [experiment])]
+                view = json.dumps({"selectedColumns": [*scores, "tags.`changes`"]})
+                connection.execute(SET_TAG, [experiment, f"mlflow.sharedViewState.{SCORES_VIEW}", view])
+        except sqlite3.OperationalError:
+            return False
+        return True
 
     def settled_runs(self, experiment: str, workspace_id: str) -> SettledRuns:
         """Empty if anything in the experiment needs repair."""

@@ -15,7 +15,7 @@ from types import FrameType
 import psutil
 
 from benchmark.errors import InputError, Stopped
-from benchmark.tracking.database import Database
+from benchmark.tracking.database import SCORES_VIEW, Database
 from benchmark.tracking.environment import QUIET, is_server, tracking_uri, without_password
 
 HOST = "127.0.0.1"
@@ -27,13 +27,16 @@ def serve(workspace: Path, port: int) -> int:
     if uri and is_server(uri):
         print(f"MLFLOW_TRACKING_URI is set, so the runs are on that server: open {without_password(uri)}")
         return 0
-    database, experiment = Database(workspace), None
+    database, page = Database(workspace), runs_page(None)
     if uri is None:
         if not database.path.exists():
             raise InputError(f"{database.path}: no MLflow database. Run an experiment first, or give --workspace.")
         try:
             database.relocate()
-            experiment = database.latest_experiment()
+            if (experiment := database.latest_experiment()) is not None:
+                page = runs_page(experiment) + f"&viewStateShareKey={SCORES_VIEW}" * database.save_scores_view(
+                    experiment
+                )
         except sqlite3.DatabaseError as error:
             raise InputError(f"{database.path}: {error}. If it is damaged, delete it: `run` rebuilds it.") from None
     require_free(port)
@@ -45,7 +48,7 @@ def serve(workspace: Path, port: int) -> int:
     try:
         print("Starting the MLflow UI...", flush=True)
         if wait_until_ready(server, port):
-            print(f"The MLflow UI is at http://{HOST}:{port}/{runs_page(experiment)} (Ctrl-C stops it)", flush=True)
+            print(f"The MLflow UI is at http://{HOST}:{port}/{page} (Ctrl-C stops it)", flush=True)
             server.wait()
         print(f"The MLflow UI ended unexpectedly. The cause is in {log_file}.", file=sys.stderr)
         return 1
