@@ -6,6 +6,7 @@ Nothing is trained. One file of random predictions for each arm goes through the
 the steps of all its seeds and tasks. The figures that the report compares get noise of their own.
 """
 
+import csv
 import json
 import os
 import random
@@ -96,6 +97,9 @@ def report(folder: str) -> None:
     command = [sys.executable, "-m", "benchmark", "report", "large.yaml"]
     subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
     seconds, memory = time.monotonic() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20
+    with next(Path(folder).glob("reports/large/*/comparisons.csv")).open(newline="") as file:
+        paired = sum(bool(row["example_error"]) for row in csv.DictReader(file))
+    print(f"{paired} of {(ARMS - 1) * TASKS} comparisons are paired over examples")
     print(f"{seconds:.1f} s (target 60), {memory:.2f} GB (target 2)")
 
 
