@@ -75,13 +75,13 @@ def test_the_same_settings_give_the_same_ids(tmp_path):
         "tokenizers": 1,
         "corpus": 1,
         "examples": 2,
-        "overlap": 1,
+        "overlap": 2,
         "train": 1,
-        "predict": 2,
+        "predict": 3,
         "score": 4,
     }
     ids = sorted(benchmark.plan(EXPERIMENT, workspace=tmp_path)["id"])
-    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "40cd2b848af5f5be"
+    assert hashlib.sha256(" ".join(ids).encode()).hexdigest()[:16] == "e2b46e34ca60feba"
 
 
 @pytest.mark.slow

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 
 import regex
 
-from benchmark.data.base_tokenizer import Tokenizer
+from benchmark.data.base_tokenizer import UNKNOWN_TEXT, Tokenizer
 from lightning_modules.vocabulary import EOS, FIRST_PIECE, PAD, UNKNOWN
 
 # Marks inside a word stay in it, as in 1,000.5, don't and well-known. Unlike re's, this \w takes combining marks.
 _WORD = regex.compile(r"\w+(?:(?:[-'\u2019./]|(?<=\d)[,:](?=\d))\w+)*|\S")
 _LOOSE_SPACE = regex.compile(r" (?=[.,;:!?%)\]}](?: |$))|(?<=(?:^| )[(\[{$]) ")
+_UNKNOWN_WORD = "UNK"  # BLEU would count brackets around it as two more words
 
 
 class WordTokenizer(Tokenizer):
@@ -30,7 +31,8 @@ class WordTokenizer(Tokenizer):
         return pairs
 
     def decode(self, ids: Iterable[int], input: str = "") -> str:
-        return _LOOSE_SPACE.sub("", " ".join(self.pieces((token for token in ids if token not in (PAD, EOS)), input)))
+        words = self.pieces((token for token in ids if token not in (PAD, EOS)), input)
+        return _LOOSE_SPACE.sub("", " ".join(_UNKNOWN_WORD if word == UNKNOWN_TEXT else word for word in words))
 
     def unknown_words(self, text: str) -> list[str]:
         return [word for word in _WORD.findall(self._folded(text)) if word not in self._ids]

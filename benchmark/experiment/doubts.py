@@ -88,17 +88,11 @@ def _unlike_likelihoods(runs: list[Run]) -> Iterator[str]:
 
 
 def _unlike_examples(runs: list[Run]) -> Iterator[str]:
-    """Other input templates or label words are fair things to compare. Other rows or answers are another test."""
     firsts: dict[str, tuple[str, list[object]]] = {}
     others = defaultdict(list)
     for run in runs:
         for task in run.scores:
-            predictions = run.predictions(task)
-            sources = [step.recipe.spec["source"] for step in series(predictions.inputs, "examples")]
-            scored = [
-                *(source.get(key) for source in sources for key in ("contents", "packaged", "hub", "target")),
-                predictions.recipe.spec["evaluate"].get("limit"),
-            ]
+            scored = run.scored_examples(task)
             first, expected = firsts.setdefault(task.name, (run.arm.name, scored))
             if scored != expected:
                 others[task.name, first].append(run.arm.name)

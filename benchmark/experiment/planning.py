@@ -32,6 +32,15 @@ class Run:
     def predictions(self, task: Task) -> Step:
         return self.scores[task].inputs["predictions"]
 
+    def scored_examples(self, task: Task) -> list[object]:
+        """Other input templates or label words are fair things to compare. Other rows or answers are another test."""
+        predictions = self.predictions(task)
+        sources = [step.recipe.spec["source"] for step in series(predictions.inputs, "examples")]
+        return [
+            *(source.get(key) for source in sources for key in ("contents", "packaged", "hub", "target")),
+            predictions.recipe.spec["evaluate"].get("limit"),
+        ]
+
     def training_for(self, task: Task) -> list[Step]:
         """The training steps behind a task's score, each once: member by member, pre-training first."""
         steps: dict[str, Step] = {}

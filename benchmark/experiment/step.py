@@ -18,9 +18,9 @@ VERSIONS = {
     "tokenizers": 1,
     "corpus": 1,
     "examples": 2,
-    "overlap": 1,
+    "overlap": 2,
     "train": 1,
-    "predict": 2,
+    "predict": 3,
     "score": 4,
 }
 MEMBER_STRIDE = 2**31

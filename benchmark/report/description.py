@@ -138,6 +138,8 @@ class Description:
     """Those that the user chose to show, in place of each task's first."""
     tokenizers: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By task and arm, where the first metric counts by token."""
+    examples: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By task and arm, a hash of what was scored."""
     sizes: Mapping[str, Size] = field(default_factory=dict)
     checks: Sequence[Check] = ()
     curves: Sequence[Curves] = ()

@@ -99,7 +99,8 @@ def _grids(runs: Mapping[str, Sequence[Mapping[str, Any]]]) -> Iterator[Grid]:
     yield _grid(
         "All metrics",
         each(lambda run: run["scores"]),
-        "Only the first is in the main table. Those per token, such as nll, do not compare across tokenizers.",
+        "Only the first is in the main table. Those per token, such as nll, do not compare across tokenizers. Nor do "
+        "likelihoods compare between a model that copies an unknown word and one that need only call it unknown.",
     )
     bleus = [pair for own in runs.values() for run in own for pair in run["bleu"].items()]
     for name in dict(bleus):

@@ -64,7 +64,8 @@ def difference(column: Column, arm: str, other: str) -> Difference | Obstacle:
     if score.deviation is None or base.deviation is None:
         return Obstacle.ONE_SEED
     rounding = _ROUNDING * max(abs(score.mean), abs(base.mean))
-    examples = example_error(score.left_out, base.left_out) if score.blocks and score.blocks == base.blocks else None
+    are_paired = 0 < score.blocks == base.blocks and column.examples.get(arm) == column.examples.get(other)
+    examples = example_error(score.left_out, base.left_out) if are_paired else None
     if max(score.deviation, base.deviation, examples.size if examples else 0) <= rounding:
         return Obstacle.NO_VARIANCE
     counts = (len(score.values), len(base.values))

@@ -20,7 +20,6 @@ def merged(parts: Sequence[Description]) -> Description:
     """All that decides a comparison is kept, and the first part wins. Notes and pictures of the runs are not."""
     first = parts[0]
     same_axes = [part.axes for part in parts if part.axes.names == first.axes.names]
-    tasks = dict.fromkeys(task for part in parts for task in part.tokenizers)
     return Description(
         first.title,
         first.baseline,
@@ -35,7 +34,8 @@ def merged(parts: Sequence[Description]) -> Description:
         axes=replace(first.axes, levels=_joined(axes.levels for axes in same_axes)),
         lower_is_better=_joined(part.lower_is_better for part in parts),
         first_metrics=[*dict.fromkeys(metric for part in parts for metric in part.first_metrics)],
-        tokenizers={task: _joined(part.tokenizers.get(task, {}) for part in parts) for task in tasks},
+        tokenizers=_by_task([part.tokenizers for part in parts]),
+        examples=_by_task([part.examples for part in parts]),
         sizes=_joined(part.sizes for part in parts),
         checks=[*dict.fromkeys(check for part in parts for check in part.checks if check.is_concern), _UNCHECKED]
         * any(part.checks for part in parts),
@@ -49,6 +49,10 @@ def _joined(mappings: Iterable[Mapping[str, Value]]) -> dict[str, Value]:
     return joined
 
 
+def _by_task(tables: Sequence[Mapping[str, Mapping[str, str]]]) -> dict[str, dict[str, str]]:
+    return {task: _joined(table.get(task, {}) for table in tables) for task in _joined(tables)}
+
+
 def _mismatches(parts: Sequence[Description]) -> Iterator[str]:
     if len(labels := [*dict.fromkeys(part.label for part in parts if part.label)]) > 1:
         yield f"These results come from different experiments, scales or splits: {in_prose(labels)}."
@@ -58,3 +62,6 @@ def _mismatches(parts: Sequence[Description]) -> Iterator[str]:
             designs[arm].add(design)
     if mixed := [arm for arm, own in designs.items() if len(own) > 1]:
         yield f"These arms mix runs with different settings, data or precision: {listing(mixed)}."
+    for task in _joined(part.examples for part in parts):
+        if len({scored for part in parts for scored in part.examples.get(task, {}).values()}) > 1:
+            yield f"In {task}, not all were scored on the same file, target and limit, so scores may not compare."

@@ -76,6 +76,8 @@ class Column:
     """Whether the user said that lower is better."""
     tokenizers: Mapping[str, str] = field(default_factory=dict)
     """By arm, if the metric counts by token."""
+    examples: Mapping[str, str] = field(default_factory=dict)
+    """By arm, a hash of what was scored."""
 
     @cached_property
     def lower_is_better(self) -> bool:
@@ -132,6 +134,7 @@ def gather_scores(results: pd.DataFrame, description: Description, jackknives: J
             {arm: cells[arm, task] for arm in seeds if (arm, task) in cells},
             description.lower_is_better.get(metric),
             description.tokenizers.get(task, {}),
+            description.examples.get(task, {}),
         )
         for task, metric in metrics.items()
     ]

@@ -40,7 +40,7 @@ def checks(sweep: Sweep, runs: list[Run]) -> list[Check]:
         concerns = " ".join(concerns_of(sweep, runs))
         if concerns or otherwise:
             found.append(Check(topic, concerns or otherwise, is_concern=bool(concerns)))
-    gaps = " ".join([*_not_searched(sweep, runs), *_not_predicted(sweep, runs)])
+    gaps = " ".join([*_not_searched(sweep, runs), *_not_counted(sweep, runs)])
     return found + [Check("Not checked", gaps)] * bool(gaps)
 
 
@@ -124,10 +124,12 @@ def _not_searched(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
             yield f"In {name}, {counts} of {sizes} scored examples are too short to look for in the corpus."
 
 
-def _not_predicted(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
+def _not_counted(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     facts = prediction_facts(sweep, runs)
     if arms := [run.arm.name for run in runs if any(run.arm.name not in facts.get(t.name, ()) for t in run.scores)]:
         yield f"The examples of these arms are not all checked, as their first seed lacks predictions: {some_of(arms)}."
+    if uncounted := {arm for by_arm in facts.values() for arm in by_arm if by_arm[arm]["cut_training_inputs"] is None}:
+        yield f"These arms' runs do not record whether training inputs were cut: {some_of(sorted(uncounted))}."
 
 
 def _searches(sweep: Sweep, runs: list[Run]) -> dict[str, dict[str, dict]]:

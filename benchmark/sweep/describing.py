@@ -7,6 +7,7 @@ from benchmark.experiment import paper
 from benchmark.experiment.doubts import doubts
 from benchmark.experiment.planning import Run
 from benchmark.experiment.series import series
+from benchmark.experiment.step import digest
 from benchmark.metrics import PER_TOKEN
 from benchmark.report.description import Choice, Description, PaperScores, Problem, Quotation, Size
 from benchmark.sweep import exhibits
@@ -36,6 +37,7 @@ def describe(sweep: Sweep, with_details: set[str]) -> Description:
         paper=_paper(experiment.paper) if experiment.paper else None,
         axes=experiment.axes,
         tokenizers=_tokenizers(runs),
+        examples=_examples(runs),
         sizes={name: size for name, plan in sweep.plans.items() if (size := _size(sweep, plan))},
         checks=checks(sweep, runs),
         curves=exhibits.curves(sweep, shown),
@@ -83,6 +85,14 @@ def _tokenizers(runs: list[Run]) -> dict[str, dict[str, str]]:
         for task in run.scores:
             if task.metrics[0] in PER_TOKEN:
                 by_task[task.name][run.arm.name] = run.predictions(task).inputs["tokenizer"].id
+    return dict(by_task)
+
+
+def _examples(runs: list[Run]) -> dict[str, dict[str, str]]:
+    by_task: dict[str, dict[str, str]] = defaultdict(dict)
+    for run in runs:
+        for task in run.scores:
+            by_task[task.name][run.arm.name] = digest(run.scored_examples(task))
     return dict(by_task)
 
 

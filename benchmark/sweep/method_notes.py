@@ -125,8 +125,9 @@ def prediction_facts(sweep: Sweep, runs: list[Run]) -> dict[str, dict[str, dict[
                 trained = sweep.workspace.result(step.inputs["model"].id) or {}
                 sets = [sweep.workspace.result(each.id) or {} for each in series(step.inputs, "examples")]
                 places = step.recipe.context["places_in_mixture"]
+                inputs = trained.get("cut_inputs", None if places else [])  # not every stored run has counted them
                 more = {
-                    "cut_training_inputs": sum(trained["cut_inputs"][at] for at in places),
+                    "cut_training_inputs": None if inputs is None else sum(inputs[at] for at in places),
                     "cut_targets": sum(trained["cut_targets"][at] for at in places),
                     "in_split": sum(each["examples"] for each in sets),
                 }
@@ -138,7 +139,8 @@ def _evaluation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     by_task = prediction_facts(sweep, runs)
     if sizes := [f"{name} ({_scored(by_arm.values())})" for name, by_arm in by_task.items()]:
         yield f"Scored on examples of the {sweep.experiment.split} split: {', '.join(sizes)}."
-    changed = "references lose case, spacing or unknown words to the tokenizer, and likelihoods are of what is left"
+    changed = "references lose case, spacing or unknown words to the tokenizer, which can limit any score of the text"
+    changed += ", and likelihoods are of what is left"
     yield from counts_by_task(by_task, "changed_references", changed)
 
 

@@ -1,4 +1,5 @@
 import pytest
+import sacrebleu
 
 from benchmark.data.tokenizer import join_tokenizers, load_tokenizer, train_tokenizer
 
@@ -12,14 +13,14 @@ def words(tmp_path):
 
 def test_the_commonest_words_are_kept_and_the_others_are_unknown(words):
     assert words.encode(["The dog sat.", ""]) == [[3, 2, 5, 6], []]
-    assert words.decode([3, 2, 5, 6, 106, 1]) == "the <unk> sat. <extra_id_0>"
+    assert words.decode([3, 2, 5, 6, 106, 1]) == "the UNK sat. <extra_id_0>"
     assert words.vocabulary.sentence_ends == (6,)
 
 
 def test_a_pair_numbers_the_inputs_unknown_words_and_decoding_copies_them_back(words):
     input = "Zorg sat the Blip zorg"
     assert words.encode_pairs([input], ["blip the other ZORG"]) == [([-1, 5, 3, -2, -1], [-2, 3, 2, -1])]
-    assert words.decode([108, 3, 107, 109], input) == "blip the zorg <unk>"
+    assert words.decode([108, 3, 107, 109], input) == "blip the zorg UNK"
     assert words.unknown_words(input) == ["zorg", "blip", "zorg"]
 
 
@@ -54,3 +55,8 @@ def test_each_side_of_a_pair_has_its_own_tokenizer(tmp_path):
     both = load_tokenizer(tmp_path)
     assert both.encode_pairs(["Ein Hund Rex"], ["A dog Rex"]) == [([3, 4, 2], [4, 3, 2])]
     assert (both.decode([4, 3]), both.source.decode([3, 4]), both.source_size) == ("A dog", "ein hund", 500)
+
+
+def test_bleu_counts_an_unknown_word_as_one(words):
+    output = words.decode([3, 2, 3])
+    assert sacrebleu.corpus_bleu([output], [["the cat the"]]).sys_len == 3

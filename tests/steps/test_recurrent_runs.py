@@ -36,7 +36,7 @@ def test_only_the_pointer_generator_writes_names_that_are_in_no_training_example
     assert list(scores(bench, runs["pointer_generator"]).values())[:4] == [100, 100, 100, 100]
     # Of four tokens, "sees" and the end are right.
     assert list(scores(bench, runs["lstm_attention"]).values())[:4] == [0, 0, 50, 50]
-    assert {row["prediction"] for row in bench.predictions(runs["lstm_attention"])} == {"<unk> sees <unk>"}
+    assert {row["prediction"] for row in bench.predictions(runs["lstm_attention"])} == {"UNK sees UNK"}
 
 
 def test_two_tokenizers_learn_their_own_sides_and_the_table_keeps_the_rows_asked_for(bench):

@@ -193,6 +193,27 @@ def test_the_interval_counts_the_examples(labelled):
     assert float(row["example_error"]) ** 2 == pytest.approx(9687.5 / 56 - 39.0625)
 
 
+def test_arms_that_were_scored_on_other_examples_are_not_paired_when_merged(bench, tmp_path):
+    bench.write("validation.jsonl", rows(60, "v"))
+    tables = []
+    for arm, limit in {"all": 60, "fewer": 50}.items():
+        plan(bench, {"evaluate.limit": limit}, {arm: {}}, seeds=2)
+        finish(bench)
+        tables.append(publish(bench)[0].rename(tmp_path / arm) / "results.csv")
+    table = files_of(publish_files(tables, Stated(), tmp_path / "merged", Console(file=io.StringIO())))["table.md"]
+    assert "not all were scored on the same" in table
+    assert "between seeds only" in table
+
+
+def test_a_stored_run_that_did_not_count_its_cut_inputs_is_reported_as_such(bench):
+    (run,) = plan(bench).values()
+    finish(bench)
+    path = bench.folder(run.training()["finetune/reverse"]) / "result.json"
+    path.write_text(path.read_text().replace("cut_inputs", "other"))
+    plan(bench)
+    assert "do not record whether training inputs were cut: it." in publish(bench)[1]["table.md"]
+
+
 def test_a_folder_rebuilds_its_report_byte_for_byte_without_the_workspace(bench, tmp_path):
     plan(bench, {"tasks": [TASK, LABELLED]}, {"=1+1": {}, "b": {"model.d_ff": 8}}, seeds=2)
     finish(bench)
