@@ -1,6 +1,7 @@
 """Deals a table out over LaTeX floats, since a float that is taller than a page runs off it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from math import ceil
 from typing import NamedTuple, TypeVar
 
 from benchmark.report.table import Cell, Heading, Row, Table
@@ -8,8 +9,8 @@ from benchmark.report.table import Cell, Heading, Row, Table
 Item = TypeVar("Item")
 
 # Of an article's page: lines of a table, and characters across in the table and in its notes.
-_LINES, _WIDTH, _NOTE_WIDTH = 42, 80, 85
-_TASK_WIDTH, _COST_WIDTH, _HEADER_LINES = 17, 9, 4
+_LINES, _WIDTH, _NOTE_WIDTH = 42, 78, 80
+_HEADER_LINES, _COLUMN_GAP = 4, 2
 
 
 class Panel(NamedTuple):
@@ -27,21 +28,23 @@ class Difference(NamedTuple):
 
 def score_floats(table: Table) -> list[list[Panel]]:
     """The notes follow the last, which has no panel if they need the room."""
-    labels = max(len(row.label) for row in table.rows) + 2 * len(table.axes)
-    across = max(1, (_WIDTH - labels - _COST_WIDTH * len(table.costs)) // _TASK_WIDTH)
+    leading = [table.axes + table.costs, *(row.levels + row.costs for row in table.rows)]
+    room = _WIDTH - sum(map(_column_width, zip(*leading, strict=True)))
     row_lines = 1 + any(cell.score and cell.remark for row in table.rows for cell in row.cells)
     panels = [
         Panel(indices, rows)
-        for indices in _batches(range(len(table.headings)), across)
+        for indices in _filled(range(len(table.headings)), room, lambda index: _task_width(table, index))
         for rows in _batches(table.rows, (_LINES - _HEADER_LINES) // row_lines)
     ]
     height = len(panels[0].rows) * row_lines + _HEADER_LINES
     floats = _batches(panels, _LINES // height)
-    note_lines = sum(map(len, [*table.warnings, *table.concerns, *table.notes])) / _NOTE_WIDTH + len(table.warnings)
+    note_lines = _lines_of([*table.warnings, " ".join(table.score_notes), " ".join(table.concerns)])
     return floats + [[]] * (len(floats[-1]) * height + note_lines > _LINES)
 
 
 def difference_floats(table: Table) -> list[list[Difference]]:
+    """Each leaves room for the notes, which follow the last."""
+    most = max(_LINES // 4, _LINES - _HEADER_LINES - _lines_of([" ".join(table.difference_notes)]))
     floats: list[list[Difference]] = []
     room = 0
     for index, heading in enumerate(table.headings):
@@ -49,10 +52,41 @@ def difference_floats(table: Table) -> list[list[Difference]]:
         for row in (row for row in table.rows if row.cells[index].verdict):
             if room <= 0:
                 floats.append([])
-                room = _LINES - _HEADER_LINES
+                room = most
             floats[-1].append(Difference(heading, row, row.cells[index]))
             room -= 1
     return floats
+
+
+def setup_floats(table: Table) -> list[list[str]]:
+    return _filled(table.setup_notes, _LINES - _HEADER_LINES, lambda note: _lines_of([note]))
+
+
+def _task_width(table: Table, index: int) -> int:
+    heading, cells = table.headings[index], [row.cells[index] for row in table.rows]
+    scores = (cell.score.replace(" ", "", 1) for cell in cells)  # the deviation is set close and small
+    return _column_width([heading.task, f"{heading.metric} ↑", *scores, *(cell.remark for cell in cells)])
+
+
+def _column_width(texts: Iterable[str]) -> int:
+    return max(map(len, texts)) + _COLUMN_GAP
+
+
+def _lines_of(paragraphs: Iterable[str]) -> int:
+    return sum(ceil(len(paragraph) / _NOTE_WIDTH) for paragraph in paragraphs)
+
+
+def _filled(items: Iterable[Item], room: int, size_of: Callable[[Item], int]) -> list[list[Item]]:
+    """In order, as many to a batch as fit, and at least one."""
+    batches: list[list[Item]] = []
+    left = 0
+    for item in items:
+        if (size := size_of(item)) > left or not batches:
+            batches.append([])
+            left = room
+        batches[-1].append(item)
+        left -= size
+    return batches
 
 
 def _batches(items: Sequence[Item], size: int) -> list[list[Item]]:

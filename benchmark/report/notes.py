@@ -37,9 +37,7 @@ def warnings(scores: Scores, comparisons: Sequence[Comparison], description: Des
             )
 
 
-def explanations(
-    scores: Scores, comparisons: Sequence[Comparison], description: Description, has_bold: bool
-) -> Iterator[str]:
+def on_scores(scores: Scores, description: Description, has_bold: bool) -> Iterator[str]:
     axes = description.axes
     within = " and ".join("rung" if axes.has_ladder and not axis else axes.names[axis] for axis in axes.within)
     star = "★ marks the baseline" + f" of each {within}" * bool(within) + "."
@@ -55,6 +53,9 @@ def explanations(
         yield f"Bold scores cannot be told from the best of their column{f' and {within}' * bool(within)}."
     if description.sizes:
         yield "FLOPs count all the training of one seed, on all tasks."
+
+
+def on_differences(scores: Scores, comparisons: Sequence[Comparison], description: Description) -> Iterator[str]:
     if tested := sum(comparison.p is not None for comparison in comparisons):
         yield f"A difference is the arm minus the baseline, with its 95% {_interval(comparisons)}"
         yield (
@@ -66,6 +67,9 @@ def explanations(
     margins = description.margins
     if stated := [f"±{margins[column.task]:g} on {column.task}" for column in scores.columns if column.task in margins]:
         yield f"An arm is equivalent if two one-sided tests, also corrected, put it within {', '.join(stated)}."
+
+
+def on_setup(description: Description) -> Iterator[str]:
     chosen = defaultdict(list)
     for choice in description.choices:
         chosen[_tuned(choice)].append(f"{choice.setting} = {choice.value}")

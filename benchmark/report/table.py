@@ -62,9 +62,15 @@ class Table:
     headings: list[Heading]
     rows: list[Row]
     warnings: list[str]
-    notes: list[str]
+    score_notes: list[str]
+    difference_notes: list[str]
+    setup_notes: list[str]
     audit: list[Check]
     quoted: list[Grid]
+
+    @property
+    def notes(self) -> list[str]:
+        return self.score_notes + self.difference_notes + self.setup_notes
 
     @property
     def concerns(self) -> list[str]:
@@ -99,7 +105,9 @@ def build_table(scores: Scores, comparisons: Sequence[Comparison], description: 
         headings=[Heading(column.task, column.metric, column.direction) for column in scores.columns],
         rows=rows,
         warnings=list(notes.warnings(scores, comparisons, description)),
-        notes=list(notes.explanations(scores, comparisons, description, has_bold=bool(best))),
+        score_notes=list(notes.on_scores(scores, description, has_bold=bool(best))),
+        difference_notes=list(notes.on_differences(scores, comparisons, description)),
+        setup_notes=list(notes.on_setup(description)),
         audit=audit(scores, description),
         quoted=list(filter(None, _quoted(scores, rows, description))),
     )

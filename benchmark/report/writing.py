@@ -16,7 +16,7 @@ from benchmark.report.comparisons import Comparison, compare
 from benchmark.report.description import Description, GeneratedSet
 from benchmark.report.details import BY_LENGTH_COLUMNS, PLOT_KIND, build_sections
 from benchmark.report.figures import KINDS, build_figures
-from benchmark.report.floats import difference_floats, score_floats
+from benchmark.report.floats import difference_floats, score_floats, setup_floats
 from benchmark.report.folder import FORMAT, JACKKNIFE, RECORD, RESULTS, Record, csv_text, jackknife_text, record_text
 from benchmark.report.results import COLUMNS
 from benchmark.report.scores import Jackknives, gather_scores
@@ -31,7 +31,7 @@ _TEMPLATES = jinja2.Environment(
     keep_trailing_newline=True,
 )
 _TEMPLATES.filters |= {"markdown": escaping.markdown, "latex": escaping.latex, "one_line": escaping.one_line}
-_TEMPLATES.globals |= {"score_floats": score_floats, "difference_floats": difference_floats}
+_TEMPLATES.globals |= {each.__name__: each for each in (score_floats, difference_floats, setup_floats)}
 _OPTIONAL_FILES = ("details.md", "by_length.csv", JACKKNIFE, *(f"{kind}.*.svg" for kind in (PLOT_KIND, *KINDS)))
 _INDEX_MARK = '<meta name="generator" content="ablation-bench">'
 _DEEPEST_REPORT = 5  # experiment/scale/test/arms/names

@@ -169,7 +169,7 @@ def test_with_one_seed_nothing_is_bold_and_the_finding_says_why(results, report)
         ({"a": BASE}, "No arm could be told from base, in 1 comparison."),
         (
             {"a": [80, 81, 82], "b": [90, 91, 92], "c": [50, 51, 52], "d": BASE},
-            "Against base, a and b are better on task; c is worse on task; 1 other comparison is inconclusive.",
+            "a and b are better than base on task; c is worse than base on task; 1 other comparison is inconclusive.",
         ),
     ],
 )

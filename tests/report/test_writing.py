@@ -145,7 +145,7 @@ def test_a_spreadsheet_sees_no_formula_and_negative_numbers_stay_numbers(results
 def test_text_is_escaped_for_latex(awkward, tmp_path):
     write_report(*awkward, tmp_path)
     source = (tmp_path / "table.tex").read_text(encoding="utf-8")
-    assert r"a\_b \& 50\% \{x\} & 1.23k & 5G & {\boldmath$76.00 \pm 1.00$} & no result \\" in source
+    assert r"a\_b \& 50\% \{x\} & 1.23k & 5G & {\boldmath$76.00$\,{\scriptsize$\pm1.00$}} & no result \\" in source
     assert r"{[}red{]} & $+5.00$ & $[+2.73, +7.27]$ & better \\" in source
     assert r"\input" not in source
 
@@ -156,8 +156,10 @@ def test_the_latex_compiles_and_fits_its_pages(awkward, results, tmp_path, arms,
         pytest.skip("needs pdflatex with booktabs")
     names = ["base", "λ ≥ 1e\N{MINUS SIGN}3", *(f"arm {number}" for number in range(arms - 2))]
     large = results(**{f"task{number}": dict.fromkeys(names, BASE) for number in range(tasks)})
-    write_report(*((large, Description("Title", "base")) if arms else awkward), tmp_path)
-    assert not arms or (tmp_path / "table.tex").read_text().count(r"$71.00 \pm 1.00$") == arms * tasks
+    notes = [f"Note {number} has {'many ' * 20}words." for number in range(arms)]
+    sized = Description("Title", "base", notes=notes, sizes=dict.fromkeys(names, Size(1234, 5e9, 1e6)))
+    write_report(*((large, sized) if arms else awkward), tmp_path)
+    assert not arms or (tmp_path / "table.tex").read_text().count(r"$71.00$\,{\scriptsize$\pm1.00$}") == arms * tasks
     (tmp_path / "paper.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
     )
@@ -165,6 +167,7 @@ def test_the_latex_compiles_and_fits_its_pages(awkward, results, tmp_path, arms,
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
     assert "Float too large" not in done.stdout
+    assert not arms or "Overfull" not in done.stdout
 
 
 def test_text_stays_text_in_the_terminal(awkward):

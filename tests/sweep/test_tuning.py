@@ -102,9 +102,11 @@ def test_deleted_studies_and_proposals_come_back_the_same(tuned, tmp_path):
 
 
 def test_the_shipped_tuned_experiment_runs(tmp_path):
-    Project(tmp_path).command("run", "objectives_tuned", "--scale", "smoke", "--seeds", 1)
-    report = tmp_path / "reports/objectives_tuned/smoke"
+    arms = ["--arms", "replace_spans,no_pretraining", "--workers", 1]  # the others differ only as in `objectives`
+    Project(tmp_path).command("run", "objectives_tuned", "--scale", "smoke", "--seeds", 1, *arms)
+    (results,) = (tmp_path / "reports/objectives_tuned/smoke").rglob("results.csv")
+    report = results.parent
     with (report / "results.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert {row["status"] for row in rows} == {"ok"}
-    assert len(re.findall("Tuned for ", (report / "table.md").read_text())) == 5 * 2
+    assert len(re.findall("Tuned for ", (report / "table.md").read_text())) == 2 * 2
