@@ -20,8 +20,13 @@ LATEST_EXPERIMENT = """
 SCORE_KEYS = """
     SELECT DISTINCT key FROM latest_metrics JOIN runs USING (run_uuid)
     WHERE experiment_id = ? AND lifecycle_stage = 'active' AND key LIKE 'score/%'
-    ORDER BY length(key) - length(replace(key, '/', '')), key LIMIT 50
+    ORDER BY length(key) - length(replace(key, '/', '')), key
 """
+COMPARED_KEYS = """
+    SELECT DISTINCT value FROM tags JOIN runs USING (run_uuid)
+    WHERE experiment_id = ? AND lifecycle_stage = 'active' AND key = 'compared'
+"""
+MOST_COLUMNS = 50
 SET_TAG = "INSERT OR REPLACE INTO experiment_tags (experiment_id, key, value) VALUES (?, ?, ?)"
 SCORES_VIEW = "scores"
 MOVED_EXPERIMENTS = "artifact_location LIKE '%/mlflow-artifacts' AND artifact_location != :root"
@@ -89,7 +94,10 @@ class Database:
         """MLflow's own table of runs shows no scores. False if the database cannot be written."""
         try:
             with self._connect() as connection, connection:
-                scores = [f"metrics.`{key}`" for (key,) in connection.execute(SCORE_KEYS, [experiment])]
+                keys = [key for (key,) in connection.execute(SCORE_KEYS, [experiment])]
+                compared = {key for (tag,) in connection.execute(COMPARED_KEYS, [experiment]) for key in tag.split(",")}
+                # Until an arm has its means, nothing says which metric is a task's first.
+                scores = [f"metrics.`{key}`" for key in keys if key in compared or not compared][:MOST_COLUMNS]
                 view = json.dumps({"selectedColumns": [*scores, "tags.`changes`"]})
                 connection.execute(SET_TAG, [experiment, f"mlflow.sharedViewState.{SCORES_VIEW}", view])
         except sqlite3.OperationalError:

@@ -99,6 +99,12 @@ class Entry:
             changes=snapshot.changes[:LONGEST_VALUE],
         )
 
+    @property
+    def compared(self) -> str:
+        """The key of each task's first metric."""
+        by_task = groupby(self.scores, key=lambda key: key.rpartition("/")[0])
+        return ",".join(next(keys) for _, keys in by_task)[:LONGEST_VALUE]
+
     @cached_property
     def digest(self) -> str:
         """Covers all but the report and the predictions, which are uploaded apart."""

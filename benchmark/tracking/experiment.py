@@ -232,6 +232,8 @@ class MirroredExperiment:
             tags["changes"] = entry.changes
         if entry.seeds:
             tags["seeds"] = as_ranges(entry.seeds)[:LONGEST_VALUE]
+        if entry.seeds and entry.scores:
+            tags["compared"] = entry.compared
         if entry.cause or "cause" in run.tags:
             tags["cause"] = entry.cause
         if len(metrics) > MOST_METRICS or len(params) > MOST_PARAMS:

@@ -1,3 +1,4 @@
+import json
 import signal
 import socket
 import subprocess
@@ -8,6 +9,7 @@ import psutil
 import pytest
 
 from benchmark.errors import InputError
+from benchmark.tracking.database import Database
 from benchmark.tracking.ui import serve
 from tests.tracking.snapshots import View, arm_run, publish, wait_for
 from tests.tracking_server import free_port
@@ -34,6 +36,13 @@ def test_a_tracking_server_is_pointed_to(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@127.0.0.1:{port}")
     assert serve(tmp_path, port) == 0
     assert f"open http://127.0.0.1:{port}" in capsys.readouterr().out
+
+
+def test_the_table_of_runs_shows_each_tasks_first_metric_and_the_changes(workspace):
+    publish(workspace, arm_run(means={("b", "nll"): 1, ("b", "f1"): 2, ("a", "f1"): 3, ("a", "accuracy"): 4}))
+    assert Database(workspace).save_scores_view(int(View(workspace).experiment.experiment_id))
+    view = json.loads(View(workspace).experiment.tags["mlflow.sharedViewState.scores"])
+    assert view["selectedColumns"] == ["metrics.`score/a/f1`", "metrics.`score/b/nll`", "tags.`changes`"]
 
 
 def has_ended(process):
