@@ -33,7 +33,7 @@ def score_floats(table: Table) -> list[list[Panel]]:
     row_lines = 1 + any(cell.score and cell.remark for row in table.rows for cell in row.cells)
     panels = [
         Panel(indices, rows)
-        for indices in _filled(range(len(table.headings)), room, lambda index: _task_width(table, index))
+        for indices in _batches(range(len(table.headings)), room, lambda index: _task_width(table, index))
         for rows in _batches(table.rows, (_LINES - _HEADER_LINES) // row_lines)
     ]
     height = len(panels[0].rows) * row_lines + _HEADER_LINES
@@ -59,7 +59,7 @@ def difference_floats(table: Table) -> list[list[Difference]]:
 
 
 def setup_floats(table: Table) -> list[list[str]]:
-    return _filled(table.setup_notes, _LINES - _HEADER_LINES, lambda note: _lines_of([note]))
+    return _batches(table.setup_notes, _LINES - _HEADER_LINES, lambda note: _lines_of([note]))
 
 
 def _task_width(table: Table, index: int) -> int:
@@ -76,7 +76,7 @@ def _lines_of(paragraphs: Iterable[str]) -> int:
     return sum(ceil(len(paragraph) / _NOTE_WIDTH) for paragraph in paragraphs)
 
 
-def _filled(items: Iterable[Item], room: int, size_of: Callable[[Item], int]) -> list[list[Item]]:
+def _batches(items: Iterable[Item], room: int, size_of: Callable[[Item], int] = lambda _: 1) -> list[list[Item]]:
     """In order, as many to a batch as fit, and at least one."""
     batches: list[list[Item]] = []
     left = 0
@@ -87,7 +87,3 @@ def _filled(items: Iterable[Item], room: int, size_of: Callable[[Item], int]) ->
         batches[-1].append(item)
         left -= size
     return batches
-
-
-def _batches(items: Sequence[Item], size: int) -> list[list[Item]]:
-    return [list(items[start : start + size]) for start in range(0, len(items), size)]
