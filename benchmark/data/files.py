@@ -3,11 +3,13 @@
 import glob
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmark.data.hub import HubSplit
+from benchmark.data.saved_datasets import saved_files
 from benchmark.errors import InputError
 from lightning_modules.checks import suggestion
 
@@ -29,13 +31,20 @@ def expanded(path: str | os.PathLike[str]) -> Path:
 
 
 def find_files(pattern: str, folder: Path, place: str, also: Collection[str] = ()) -> list[Path]:
-    """The file of that name, or else its matches as a glob, in order. `also` are catalogue names to suggest."""
+    """The file of that name, the data files of a saved data set, or else the matches as a glob, in order.
+
+    `also` are catalogue names to suggest.
+    """
     path = folder / expanded(pattern)
     try:
         if path.is_file():
             return [path]
         if path.is_dir():
-            raise InputError(f'{place}: "{pattern}" is a folder. Name its files, as in "{Path(pattern) / "*.txt"}".')
+            if saved := saved_files(path, place):
+                return saved
+            suffixes = Counter(file.suffix for file in sorted(path.iterdir()) if file.suffix and file.name[0] != ".")
+            example = Path(pattern) / f"*{max(suffixes, key=suffixes.__getitem__, default='.txt')}"
+            raise InputError(f'{place}: "{pattern}" is a folder. Name its files, as in "{example}".')
         matches = glob.glob(str(expanded(pattern)), root_dir=folder, recursive=True)  # noqa: PTH207
         if found := sorted(folder / match for match in matches if (folder / match).is_file()):
             return found

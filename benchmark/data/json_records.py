@@ -6,15 +6,15 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from benchmark.data.cells import cell_text
 from benchmark.data.columns import locate
-from benchmark.data.text_files import MAX_RECORD, SURROGATE, read_pieces, too_large
+from benchmark.data.text_files import MAX_RECORD, read_pieces, too_large
 from benchmark.errors import InputError
 
 # Numbers keep their spelling. An object becomes a tuple of pairs, in which a repeated key still shows.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=tuple)
 _NOT_SPACE = re.compile(r"\S")
 _PIECE = 1 << 20
-_NESTED_DEPTH = 2  # no task reads deeper
 _LAYOUT = 'Write one object a line, such as {"text": "..."}, or one array of such objects.'
 
 
@@ -26,32 +26,11 @@ def read_json(
         keys = [key for key, _ in pairs]
         if keys != known_keys:
             known_keys, positions = keys, locate(keys, columns, optional, f"{path}:{line}")
-        values = {column: pairs[at][1] for column, at in positions.items()}
-        for column in nested:
-            if isinstance(values[column], list | tuple):
-                values[column] = json.dumps(_plain(values[column], _NESTED_DEPTH), ensure_ascii=False)
-        yield line, {column: _text(value, column, path, line) for column, value in values.items()}
-
-
-def _plain(value: object, depth: int) -> object:
-    if isinstance(value, list):
-        return [_plain(item, depth - 1) for item in value] if depth else None
-    if isinstance(value, tuple):
-        return {key: _plain(item, depth - 1) for key, item in value} if depth else None
-    return value
-
-
-def _text(value: object, column: str, path: Path, line: int) -> str:
-    if isinstance(value, str):
-        if not value.isascii() and (half := SURROGATE.search(value)):
-            raise InputError(
-                f'{path}:{line}: "{column}" holds \\u{ord(half[0]):x}, which is half of a character. Remove it.'
-            )
-        return value
-    if isinstance(value, list | tuple):
-        kind = "a list" if isinstance(value, list) else "an object"
-        raise InputError(f'{path}:{line}: "{column}" holds {kind}, not text. Put the text in a key of its own.')
-    return "" if value is None else json.dumps(value)
+        try:
+            values = {column: cell_text(pairs[at][1], column, column in nested) for column, at in positions.items()}
+        except InputError as error:
+            raise InputError(f"{path}:{line}: {error}") from None
+        yield line, values
 
 
 class _Scanner:

@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmark.data import reviews
 from benchmark.data.files import Files
 from benchmark.data.hub import HubSplit
+from benchmark.data.saved_datasets import saved_files
 from benchmark.errors import InputError
 
 SPLITS = ("train", "validation", "test")
@@ -43,7 +44,7 @@ class Published:
 
     def splits(self, data_dir: Path | None, place: str) -> dict[str, Files]:
         if folder := self.local(data_dir):
-            found = {name: _shards(folder, name.replace("/", "_")) for name in self.names(*SPLITS)}
+            found = {name: _shards(folder, name.replace("/", "_"), place) for name in self.names(*SPLITS)}
             return {name: Files(paths) for name, paths in found.items() if paths}
         if not self.hub:
             raise InputError(
@@ -74,11 +75,18 @@ class Published:
         )
 
 
-def _shards(folder: Path, stem: str) -> tuple[Path, ...]:
+def _shards(folder: Path, stem: str, place: str) -> tuple[Path, ...]:
+    """Text files, or else Parquet, or else a saved data set. Two of these are copies, not parts."""
+    return (
+        _named(folder, stem, _SUFFIXES) or _named(folder, stem, (".parquet",)) or (*saved_files(folder / stem, place),)
+    )
+
+
+def _named(folder: Path, stem: str, suffixes: tuple[str, ...]) -> tuple[Path, ...]:
     """The file of the split, or else its numbered parts, such as train-00.jsonl and c4-train.00001.json.gz."""
-    for suffix in _SUFFIXES:
+    for suffix in suffixes:
         if (folder / f"{stem}{suffix}").is_file():
             return (folder / f"{stem}{suffix}",)
     patterns = [f"{prefix}{stem}{mark}[0-9]*" for prefix in ("", "*-") for mark in ("", "[-._]")]
     found = {path for pattern in patterns for path in folder.glob(pattern)}
-    return tuple(sorted(path for path in found if path.name.endswith(_SUFFIXES) and path.is_file()))
+    return tuple(sorted(path for path in found if path.name.endswith(suffixes) and path.is_file()))

@@ -1,7 +1,7 @@
 """Records from the user's files, streamed, with every value as the text that was typed.
 
-The suffix gives the format: .csv, .tsv, .jsonl, .ndjson, .json, or else plain text; any of them may end in .gz.
-One record holds fewer than `MAX_RECORD` (16 million) characters.
+The suffix gives the format: .csv, .tsv, .jsonl, .ndjson, .json, or else plain text, any of which may end in .gz; or
+.parquet or .arrow. One record holds fewer than `MAX_RECORD` (16 million) characters.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -16,18 +16,19 @@ from benchmark.data.text_files import format_suffix, read_lines
 from benchmark.errors import InputError
 
 _SEPARATORS = {"csv": ",", "tsv": "\t"}
+_COLUMNAR = ("parquet", "arrow")
 _JSON_SUFFIXES = {"json", "jsonl", "ndjson"}
 
 
 class Record(NamedTuple):
-    line: int  # where it starts, counted from 1
+    line: int  # where it starts, or its row in a file without lines; counted from 1
     values: dict[str, str]
 
 
 def file_format(path: Path) -> str:
     """All that a file's name says about how its text is read."""
     suffix = format_suffix(path).removeprefix(".")
-    return suffix if suffix in _SEPARATORS else "json" if suffix in _JSON_SUFFIXES else "text"
+    return suffix if suffix in (*_SEPARATORS, *_COLUMNAR) else "json" if suffix in _JSON_SUFFIXES else "text"
 
 
 def read_records(
@@ -40,13 +41,17 @@ def read_records(
 ) -> Iterator[Record]:
     """`values` is keyed by the names as asked for. An optional column that the file lacks is left out.
 
-    A `nested` column may hold a list or an object, which comes as JSON.
+    A `nested` column may hold a list or an object, which comes as JSON of the type `cells.Nested`.
     """
     form, columns = file_format(path), list(dict.fromkeys(columns))
     if form in _SEPARATORS:
         rows = read_delimited(path, columns, optional, encoding, _SEPARATORS[form])
     elif form == "json":
         rows = read_json(path, columns, optional, encoding, nested)
+    elif form in _COLUMNAR:
+        from benchmark.data.columnar import read_columnar  # pyarrow is slow to import
+
+        rows = read_columnar(path, form, columns, optional, nested)
     else:
         rows = _read_plain(path, columns, optional, encoding)
     return _at_least_one(rows, str(path))

@@ -12,10 +12,10 @@ MAX_RECORD = 16_000_000  # characters
 SURROGATE = re.compile("[\ud800-\udfff]")
 _BINARY_SUFFIXES = {
     *(".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".docx", ".doc", ".pdf"),
-    *(".parquet", ".arrow", ".feather", ".pkl", ".pickle", ".npy", ".npz", ".sqlite", ".db"),
-    *(".zip", ".tar", ".tgz", ".bz2", ".xz", ".zst", ".7z"),
+    *(".parquet", ".pq", ".arrow", ".feather", ".pkl", ".pickle", ".npy", ".npz", ".sqlite", ".db"),
+    *(".zip", ".tar", ".tgz", ".gzip", ".bz2", ".xz", ".zst", ".7z"),
 }
-_USE_TEXT = "Export or unpack it as CSV, TSV, JSON Lines or plain text (.gz is fine)."
+_USE_TEXT = "Export or unpack it as .csv, .tsv, .jsonl or plain text (.gz is fine), or a table as .parquet."
 _NAME_ENCODING = "Save it as UTF-8, or set the task's or corpus's `encoding:` key, for example to cp1252 or utf-16."
 
 
@@ -26,7 +26,7 @@ def format_suffix(path: Path) -> str:
 def read_pieces(path: Path, encoding: str, size: int, newline: str | None) -> Iterator[tuple[int, str]]:
     """Numbered lines with their endings. A line of over `size` characters comes in pieces that share its number."""
     if format_suffix(path) in _BINARY_SUFFIXES:
-        raise InputError(f"{path}: cannot read {format_suffix(path)} files. {_USE_TEXT}")
+        raise InputError(f"{path}: cannot read {format_suffix(path)} files as text. {_USE_TEXT}")
     opener = gzip.open if path.name.lower().endswith(".gz") else open
     endings = ("\n", "\r") if newline == "" else "\n"
     line = 1
@@ -48,10 +48,8 @@ def read_pieces(path: Path, encoding: str, size: int, newline: str | None) -> It
         raise InputError(
             f"{path}:{line}: broken gzip data ({error}). Copy the file again, or drop .gz if it is not compressed."
         ) from None
-    except FileNotFoundError:
-        raise InputError(f"{path}: no such file. Check the path.") from None
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}). Name a file that you can read.") from None
+        raise unreadable(path, error) from None
 
 
 def read_lines(path: Path, encoding: str, newline: str = "") -> Iterator[tuple[int, str]]:
@@ -60,6 +58,12 @@ def read_lines(path: Path, encoding: str, newline: str = "") -> Iterator[tuple[i
         if len(text) >= MAX_RECORD:
             raise too_large(path, line)
         yield line, text
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    if isinstance(error, FileNotFoundError):
+        return InputError(f"{path}: no such file. Check the path.")
+    return InputError(f"{path}: cannot be read ({error.strerror}). Name a file that you can read.")
 
 
 def too_large(path: Path, line: int) -> InputError:

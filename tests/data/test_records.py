@@ -148,7 +148,7 @@ BAD_FILES = [
     ("a.json", f"[{GOOD}]\n[{GOOD}]", ":2: broken JSON: more follows"),
     ("a.jsonl.gz", GOOD, ":1: broken gzip"),
     ("a.jsonl.gz", gzip.compress(f"{GOOD}\n".encode())[:-8], r":\d: broken gzip"),
-    ("a.xlsx", "PK", ": cannot read .xlsx files. Export"),
+    ("a.xlsx", "PK", ": cannot read .xlsx files as text. Export"),
     ("a.csv", "text,label\na,1\ncafé,0\n".encode("cp1252"), ":3: this is not utf-8 text.*`encoding:`"),
     ("a.csv", "text,label\n".encode("utf-16-le"), ":1: a NUL suggests that this is not utf-8 text"),
 ]

@@ -1,0 +1,59 @@
+"""A value of a typed format (JSON, Parquet, Arrow) as the text of a record."""
+
+import json
+from datetime import date, time
+from decimal import Decimal
+
+from benchmark.data.text_files import SURROGATE
+from benchmark.errors import InputError
+
+_NESTED_DEPTH = 2  # no task reads deeper
+
+
+class Nested(str):
+    """A list or an object, as JSON. Its type tells it from a text that only looks like one."""
+
+
+def cell_text(value: object, column: str, may_nest: bool) -> str:
+    """An object is a tuple of pairs, or a dict. The caller adds the place to an error."""
+    if isinstance(value, list | tuple | dict):
+        if not may_nest:
+            kind = "a list" if isinstance(value, list) else "an object"
+            raise InputError(f'"{column}" holds {kind}, not text. Put the text in a column of its own.')
+        value = Nested(json.dumps(_plain(value, column, _NESTED_DEPTH), ensure_ascii=False))
+    text = _spelt(value, column)
+    if not text.isascii() and (half := SURROGATE.search(text)):
+        raise InputError(f'"{column}" holds \\u{ord(half[0]):04x}, which is half of a character. Remove it.')
+    return text
+
+
+def texts_of(cell: str, column: str) -> list[str]:
+    """Of a column that was read as `nested`: the one text, or those of the list."""
+    if not isinstance(cell, Nested):
+        return [cell]
+    items = json.loads(cell)
+    if not items or not isinstance(items, list) or any(isinstance(item, list | dict) for item in items):
+        raise InputError(f'"{column}" must be a text or a list of one or more texts, not {cell[:80]}. Correct the row.')
+    return [_spelt(item, column) for item in items]
+
+
+def _plain(value: object, column: str, depth: int) -> object:
+    if isinstance(value, list):
+        return [_plain(item, column, depth - 1) for item in value] if depth else None
+    if isinstance(value, tuple | dict):
+        return {key: _plain(item, column, depth - 1) for key, item in dict(value).items()} if depth else None
+    return value if isinstance(value, str | bool | None) else _spelt(value, column)
+
+
+def _spelt(value: object, column: str) -> str:
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, int | float):
+        return json.dumps(value)
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    if isinstance(value, date | time):
+        return str(value)
+    raise InputError(f'"{column}" holds {type(value).__name__} values, not text. Store it as strings.')
