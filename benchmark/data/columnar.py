@@ -80,14 +80,14 @@ def _arrow_batches(file: BinaryIO, path: Path, columns: Sequence[str], optional:
 def _rows(batch: dict[str, pa.Array], nested: Collection[str], path: Path, first: int) -> Iterator[dict[str, str]]:
     arrays = list(map(_as_written, batch.values()))
     is_large = sum(array.nbytes for array in arrays) > _MAX_ROW_BYTES
-    for index, cells in enumerate(zip(*arrays, strict=True)):
-        # Python's objects take many times the room of Arrow's.
+    for index in range(len(arrays[0])):
+        # Before any copy: Python's objects take many times the room of Arrow's.
         if is_large and sum(array.slice(index, 1).nbytes for array in arrays) > _MAX_ROW_BYTES:
             raise _too_large(f"{path}:{first + index}", "this record")
         try:
             values = {
-                column: cell_text(cell.as_py(maps_as_pydicts="strict"), column, column in nested)
-                for column, cell in zip(batch, cells, strict=True)
+                column: cell_text(array[index].as_py(maps_as_pydicts="strict"), column, column in nested)
+                for column, array in zip(batch, arrays, strict=True)
             }
         except KeyError:
             raise InputError(f"{path}:{first + index}: a map holds a key twice. Remove one.") from None

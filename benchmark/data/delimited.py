@@ -9,13 +9,13 @@ from itertools import chain, islice
 from pathlib import Path
 
 from benchmark.data.columns import locate, missing_column, positions_of
-from benchmark.data.text_files import MAX_RECORD, read_lines, too_large
+from benchmark.data.text_files import MAX_LINES, MAX_RECORD, read_lines, too_large
 from benchmark.errors import InputError
 
 Lines = Iterator[tuple[int, str]]
 Rows = Iterator[tuple[int, list[str]]]
 
-_HEADER_WITHIN = 50  # lines
+_HEADER_LINES, _HEADER_CHARACTERS = 50, 200_000  # how far down the header may be
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
 _QUOTED_BY_A_WRITER = re.compile(r'"[^"]*+(?:""[^"]*+)++"')
 _QUOTING = 'Put a cell that holds a separator, quote or line break in double quotes, and write a quote inside it as "".'
@@ -38,19 +38,46 @@ class _Header:
         return sum(bool(name.strip()) for name in self.names)
 
 
+class _RowLimit:
+    """The csv module limits a cell, but quoted line breaks let a row have any number of cells."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.characters = 0
+
+    def applied(self, lines: Lines) -> Lines:
+        for line, text in lines:
+            if not self.characters:
+                first = line
+            self.characters += len(text)
+            if self.characters >= MAX_RECORD or line - first >= MAX_LINES:
+                raise too_large(self.path, first)
+            yield line, text
+
+    def end_row(self) -> None:
+        self.characters = 0
+
+
 def read_delimited(
     path: Path, columns: Sequence[str], optional: Sequence[str], encoding: str, usual_separator: str
 ) -> Iterator[tuple[int, dict[str, str]]]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     lines = read_lines(path, encoding)
-    top = list(islice(lines, _HEADER_WITHIN))
+    top, overlong = _top(lines)
     header = _find_header([text for _, text in top], columns, usual_separator, path)
     if header is None:
+        if overlong:
+            raise InputError(
+                f"{path}:{overlong[0][0]}: no header within the first {_HEADER_CHARACTERS:,} characters. "
+                "Start the file with a line that names its columns."
+            )
         return
     positions = locate(header.names, columns, optional, f"{path}:{header.line}")
-    body, width = chain(top[header.last_line :], lines), len(header.names)
+    limit, width = _RowLimit(path), len(header.names)
+    body = limit.applied(chain(top[header.last_line :], overlong, lines))
     rows = _tab_rows(body, width) if header.separator == "\t" and not header.quoted else _csv_rows(body, header, path)
     for line, cells in rows:
+        limit.end_row()
         # Files that were joined end to end repeat their header.
         if not any(map(str.strip, cells)) or (cells == header.names and width > 1):
             continue
@@ -60,6 +87,17 @@ def read_delimited(
                 f"Give every row {width}, separated by {header.separator!r}. {_QUOTING}"
             )
         yield line, {column: cells[position] for column, position in positions.items()}
+
+
+def _top(lines: Lines) -> tuple[list[tuple[int, str]], list[tuple[int, str]]]:
+    """The lines that may hold the header, and the one that was read but ends too far down, if any."""
+    top: list[tuple[int, str]] = []
+    room = _HEADER_CHARACTERS
+    for line, text in islice(lines, _HEADER_LINES):
+        if (room := room - len(text)) < 0:
+            return top, [(line, text)]
+        top.append((line, text))
+    return top, []
 
 
 def _find_header(top: list[str], columns: Sequence[str], usual_separator: str, path: Path) -> _Header | None:
@@ -116,9 +154,7 @@ def _csv_rows(lines: Lines, header: _Header, path: Path) -> Rows:
         for cells in reader:
             yield line, cells
             line = header.last_line + reader.line_num + 1
-    except csv.Error as error:
-        if "field limit" in str(error):
-            raise too_large(path, line) from None
+    except csv.Error:
         raise InputError(f"{path}:{line}: a quote in this row is not closed where its cell ends. {_QUOTING}") from None
 
 

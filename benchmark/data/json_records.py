@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmark.data.cells import cell_text
 from benchmark.data.columns import locate
-from benchmark.data.text_files import MAX_RECORD, read_pieces, too_large
+from benchmark.data.text_files import MAX_LINES, MAX_RECORD, read_pieces, too_large
 from benchmark.errors import InputError
 
 # Numbers keep their spelling. An object becomes a tuple of pairs, in which a repeated key still shows.
@@ -68,10 +68,10 @@ class _Scanner:
                 if "\n" in self.window[error.pos :]:
                     raise self._broken_at(error) from None
                 held = len(self.window) - self.position
-                if held >= MAX_RECORD:
+                if held >= MAX_RECORD or self.window.count("\n", self.position) >= MAX_LINES:
                     cut_short = error.msg.startswith("Unterminated") or error.pos > len(self.window) - 10
                     raise (too_large(self.path, self.line) if cut_short else self._broken_at(error)) from None
-                if not self._read(min(held, MAX_RECORD - held)):
+                if not self._read(min(3 * held, MAX_RECORD - held)):
                     raise self._broken_at(error) from None
             else:
                 line = self.line
@@ -80,7 +80,10 @@ class _Scanner:
 
     def _peek(self) -> str:
         """The next character that is not white space, or nothing at the end of the file."""
+        skipped = 0
         while not (found := _NOT_SPACE.search(self.window, self.position)):
+            if (skipped := skipped + len(self.window) - self.position) >= MAX_RECORD:
+                raise too_large(self.path, self.line)
             self._move_to(len(self.window))
             if not self._read(1):
                 return ""
@@ -98,10 +101,10 @@ class _Scanner:
 
     def _read(self, characters: int) -> bool:
         parts = [self.window[self.position :]]
-        for _, piece in self.pieces:
+        for line, piece in self.pieces:
             parts.append(piece)
             characters -= len(piece)
-            if characters <= 0:
+            if characters <= 0 or line - self.line >= MAX_LINES:
                 break
         if len(parts) > 1:
             self.window, self.position = "".join(parts), 0

@@ -9,7 +9,9 @@ from pathlib import Path
 from benchmark.errors import InputError
 
 MAX_RECORD = 16_000_000  # characters
+MAX_LINES = 1_200_000  # of a record, or of a gap: a spreadsheet may end in 1,048,576 empty rows
 SURROGATE = re.compile("[\ud800-\udfff]")
+_EMPTY_ROW = re.compile(r"[\s,;|]*+")
 _BINARY_SUFFIXES = {
     *(".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".docx", ".doc", ".pdf"),
     *(".parquet", ".pq", ".arrow", ".feather", ".pkl", ".pickle", ".npy", ".npz", ".sqlite", ".db"),
@@ -29,7 +31,7 @@ def read_pieces(path: Path, encoding: str, size: int, newline: str | None) -> It
         raise InputError(f"{path}: cannot read {format_suffix(path)} files as text. {_USE_TEXT}")
     opener = gzip.open if path.name.lower().endswith(".gz") else open
     endings = ("\n", "\r") if newline == "" else "\n"
-    line = 1
+    line = gap_start = 1
     try:
         # Strict decoding fails a whole buffer at once, and so cannot tell the line.
         with opener(path, "rt", encoding=encoding, errors="surrogateescape", newline=newline) as file:
@@ -38,6 +40,10 @@ def read_pieces(path: Path, encoding: str, size: int, newline: str | None) -> It
                     raise UnicodeError
                 if line == 1 and "\0" in piece:
                     raise InputError(f"{path}:1: a NUL suggests that this is not {encoding} text. {_NAME_ENCODING}")
+                if not _EMPTY_ROW.fullmatch(piece):
+                    gap_start = line + 1
+                elif line - gap_start >= MAX_LINES:
+                    raise InputError(f"{path}:{gap_start}: over {MAX_LINES:,} empty lines start here. Remove them.")
                 yield line, piece.removeprefix("\ufeff")
                 line += piece.endswith(endings)
     except UnicodeError:
@@ -68,6 +74,6 @@ def unreadable(path: Path, error: OSError) -> InputError:
 
 def too_large(path: Path, line: int) -> InputError:
     return InputError(
-        f"{path}:{line}: this record reaches the limit of {MAX_RECORD:,} characters. "
+        f"{path}:{line}: this record reaches the limit of {MAX_RECORD:,} characters or {MAX_LINES:,} lines. "
         "Split it into smaller records, or look for a quote that is never closed."
     )

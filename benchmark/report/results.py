@@ -101,8 +101,8 @@ def _value(text: str, decimal_marks: set[str], place: str) -> float:
     number = text.replace("\N{MINUS SIGN}", "-")
     if not _NUMBER.fullmatch(number) or math.isinf(value := float(number.replace(",", "."))):
         raise InputError(
-            f'{place}: the value "{text}" is not a number. Write a plain one, such as 71.5. '
-            'If the run has no score, put diverged, failed or pending in a "status" column.'
+            f'{place}: the value "{text}" is not a number. Write a plain one, such as 1071.5, with no unit or '
+            'thousands separator. If the run has no score, put diverged, failed or pending in a "status" column.'
         )
     if abs(value) > _LARGEST:
         raise InputError(f'{place}: the value "{text}" is beyond {_LARGEST:g}. Put diverged in a "status" column.')
