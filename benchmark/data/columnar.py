@@ -53,18 +53,20 @@ def _parquet_batches(file: BinaryIO, path: Path, columns: Sequence[str], optiona
     parquet = pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True)
     stored = parquet.schema_arrow.names
     names = {column: stored[at] for column, at in locate(stored, columns, optional, str(path)).items()}
-    leaves = [at for at, (name, *_) in enumerate(parquet.reader.column_paths) if name in names.values()]
     first = 1
     for number in range(parquet.num_row_groups):
         group = parquet.metadata.row_group(number)
-        size = sum(max(chunk.total_uncompressed_size, chunk.num_values) for chunk in map(group.column, leaves))
+        # Of all columns: pyarrow aborts the process when it is asked about one whose metadata is damaged.
+        size = group.total_byte_size
         if size > group.num_rows * _MAX_ROW_BYTES > 0:
             raise _too_large(f"{path}:{first}", f"one of the {group.num_rows:,} record(s) from this row on")
         # One value may be nearly all of the group's size, and be repeated in every row at no cost in the file.
         rows = min(_BATCH_BYTES // (size + 1) + 1, _BATCH_ROWS)
         for batch in parquet.iter_batches(rows, [number], list(dict.fromkeys(names.values())), use_threads=False):
             yield {column: batch.column(name) for column, name in names.items()}
-        first += group.num_rows
+            first += batch.num_rows
+    if first - 1 != parquet.metadata.num_rows:
+        raise ValueError(f"it should have {parquet.metadata.num_rows:,} rows")
 
 
 def _arrow_batches(file: BinaryIO, path: Path, columns: Sequence[str], optional: Sequence[str]) -> Batches:

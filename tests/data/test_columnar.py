@@ -131,6 +131,15 @@ def test_a_file_that_was_cut_short_is_refused(table, kept):
         column(table)
 
 
+def test_a_damaged_page_does_not_silently_lose_its_rows(tmp_path):
+    path = write(tmp_path / "t.parquet", {"a": TYPED}, use_dictionary=False)
+    data = bytearray(path.read_bytes())
+    data[pq.read_metadata(path).row_group(1).column(0).data_page_offset + 1] = 2  # now marked as an index page
+    path.write_bytes(data)
+    with pytest.raises(InputError, match="should have 10 rows"):
+        column(path)
+
+
 def test_a_record_past_the_limit_is_refused(table):
     with pytest.raises(InputError, match=":3: this record reaches the limit"):
         column(write(table, {"a": ["x", "y", "z" * MAX_RECORD]}))

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from benchmark.data import delimited, json_records, text_files
 from benchmark.data.records import Record, read_parallel, read_records
 from benchmark.data.text_files import MAX_RECORD
 from benchmark.errors import InputError
@@ -182,6 +183,51 @@ def test_a_missing_file_a_folder_and_an_unknown_encoding_are_refused(tmp_path, w
 def test_a_record_past_the_limit_is_refused(write, name, start, filler):
     with pytest.raises(InputError, match=":2: this record reaches the limit"):
         values(write(name, start + filler * (MAX_RECORD // len(filler) + 10)), ["text"])
+
+
+@pytest.fixture
+def small_limits(monkeypatch):
+    """Millions of lines take seconds to read."""
+    for module in (text_files, delimited, json_records):
+        monkeypatch.setattr(module, "MAX_RECORD", 10_000)
+        monkeypatch.setattr(module, "MAX_LINES", 100)
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "filler", "message"),
+    [
+        ("a.csv", "text,b\n", '"' + "x" * 999 + '\n",', ":2: this record reaches the limit"),
+        ("a.tsv", "text\tb\tc\n", '"' + "x" * 999 + '\n"\t', ":2: this record reaches the limit"),
+        ("a.csv", 'text,b\n"', "x\n", ":2: this record reaches the limit"),
+        ("a.json", '{"text": [', "1,\n", ":1: this record reaches the limit"),
+        ("a.json", "", " " * 999, ":1: this record reaches the limit"),
+        ("a.csv", "text,b\n", ",\n", ":2: over 100 empty lines"),
+        ("a.txt", "a\n", "\n", ":2: over 100 empty lines"),
+    ],
+    ids=["csv cells", "tsv cells", "csv lines", "json lines", "json spaces", "empty rows", "empty lines"],
+)
+def test_many_small_pieces_do_not_escape_the_limits(write, small_limits, name, start, filler, message):
+    with pytest.raises(InputError, match=message):
+        values(write(name, start + filler * 200), ["text"])
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "row"),
+    [
+        ("a.csv", "text,b\n", '"%s\n",1\n\n'),
+        ("a.tsv", "text\tb\n", '"%s\t1\n\n'),
+        ("a.json", "", '{"text":\n"%s"}\n\n'),
+    ],
+)
+def test_the_limits_start_again_at_each_record(write, small_limits, name, start, row):
+    assert len(values(write(name, start + row % ("x" * 99) * 200), ["text"])) == 200
+
+
+def test_a_long_line_may_be_a_row_but_is_not_searched_for_a_header(write):
+    line = "x" * 300_000
+    assert values(write("a.csv", f"text\n{line}\nb\n"), ["text"]) == [{"text": line}, {"text": "b"}]
+    with pytest.raises(InputError, match=":1: no header within"):
+        values(write("a.csv", f"{line}\ntext\nb\n"), ["text"])
 
 
 def test_the_limit_is_on_a_record_not_on_an_array_in_one_line(write):
