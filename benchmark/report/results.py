@@ -2,6 +2,8 @@
 
 import math
 import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -33,18 +35,13 @@ def read_results(paths: Sequence[Path]) -> pd.DataFrame:
     """Merge CSV files of results, ours or another tool's. A later file may repeat a row, or finish a pending one."""
     rows: dict[tuple, tuple] = {}
     places: dict[tuple, str] = {}
-    spellings: dict[tuple[str, str], tuple[str, str]] = {}
-    for path in paths:
+    files = [list(_read_rows(path)) for path in paths]
+    for column in ("arm", "task", "metric"):
+        _check_spellings(files, column)
+    for file in files:
         own = set()
-        for place, row in _read_rows(path):
+        for place, row in file:
             arm, seed, task, metric = key = row[:4]
-            for column, name in {"arm": arm, "task": task, "metric": metric}.items():
-                first, first_place = spellings.setdefault((column, name.casefold()), (name, place))
-                if name != first:
-                    raise InputError(
-                        f'{place}: the {column} "{name}" differs only in letter case from "{first}", at {first_place}. '
-                        "Spell both alike, or rename one."
-                    )
             if key in own or (key in rows and _contradict(rows[key], row)):
                 raise InputError(
                     f'{place}: arm "{arm}", seed {seed} already has a "{metric}" for task "{task}", at {places[key]}. '
@@ -54,6 +51,25 @@ def read_results(paths: Sequence[Path]) -> pd.DataFrame:
             if key not in rows or rows[key][-1] == "pending":
                 rows[key], places[key] = row, place
     return results_frame(rows.values())
+
+
+def _check_spellings(files: Sequence[Sequence[tuple[str, tuple]]], column: str) -> None:
+    """Names that look alike are a slip, unless one file sets them side by side, as with the arms `lr` and `LR`."""
+    at = COLUMNS.index(column)
+    places: dict[str, str] = {}
+    uses: defaultdict[str, set[tuple]] = defaultdict(set)
+    for number, file in enumerate(files):
+        for place, row in file:
+            places.setdefault(row[at], place)
+            uses[row[at]].add((number, *row[:at], *row[at + 1 : 4]))
+    spellings: dict[str, str] = {}
+    for name, place in places.items():
+        first = spellings.setdefault(" ".join(unicodedata.normalize("NFC", name).casefold().split()), name)
+        if uses[name].isdisjoint(uses[first]):
+            raise InputError(
+                f'{place}: the {column} "{name}" differs only in letter case or invisibly from "{first}", '
+                f"at {places[first]}. Spell both alike, or rename one."
+            )
 
 
 def _contradict(row: tuple, other: tuple) -> bool:

@@ -110,3 +110,16 @@ def test_names_that_differ_only_in_case_are_refused_and_not_split_in_two(tmp_pat
     (path := tmp_path / "scores.csv").write_text(f"arm,seed,task,metric,value\na,0,t,accuracy,1\n{row}\n")
     with pytest.raises(InputError, match=r"scores.csv:3: .* only in letter case .*scores.csv:2"):
         read_results([path])
+
+
+@pytest.mark.parametrize("other", ["cafe\N{COMBINING ACUTE ACCENT} noir", "café\N{NO-BREAK SPACE}noir"])
+def test_names_that_differ_invisibly_are_refused(read, other):
+    with pytest.raises(InputError, match=r"file0\.csv:3: .* invisibly"):
+        read(f"{HEADER}café noir,0,t,m,1,ok\n{other},1,t,m,2,ok\n")
+
+
+def test_names_that_differ_in_case_are_two_only_if_one_file_sets_them_side_by_side(read):
+    lower, upper = "lr,0,t,m,1,ok\n", "LR,0,t,m,2,ok\n"
+    assert read(HEADER + lower + upper)["arm"].tolist() == ["lr", "LR"]
+    with pytest.raises(InputError, match="only in letter case"):
+        read(HEADER + lower, HEADER + upper)
