@@ -4,20 +4,20 @@ Scalars stay text until a setting says what they are, so `1e-3` is a rate and `n
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import count
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from benchmark.errors import InputError
+from benchmark.experiment.limits import Allowance
 from lightning_modules.checks import suggestion
 
-MAX_BYTES = 2**20
-MAX_DEPTH = 20
-MAX_NODES = 200_000
 _QUOTE_HINT = 'Text that holds ": " or starts with "{" needs quotes.'
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _PLAIN_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|timestamp|value|yaml|merge|seq|map)")
@@ -59,12 +59,30 @@ class Node:
         return " ".join(self.text(what).split())
 
     def choice(self, what: str, known: Iterable[str]) -> str:
-        """One of `known`, in whatever letter case it was typed."""
-        name, options = self.text(what).strip(), list(known)
-        matches = [name] if name in options else [option for option in options if option.lower() == name.lower()]
-        if len(matches) != 1:
-            raise self.error(f'unknown {what} "{name}". {suggestion(name, options)}')
+        """One of `known`, in whatever letter case and spacing it was typed, and however its accents are encoded."""
+        name, options = self.text(what).strip(), known if isinstance(known, Mapping) else list(known)
+        if name in options:
+            return name
+        folded = _folded(name)
+        matches = [option for option in options if _folded(option) == folded]
+        if len(matches) > 1:
+            raise self.error(f'the {what} "{name}" could be "{matches[0]}" or "{matches[1]}". Spell it exactly.')
+        if not matches:
+            raise self.error(f'unknown {what} "{name}". {suggestion(name, islice(options, 1000))}')
         return matches[0]
+
+    def choices(self, what: str, known: Collection[str]) -> list[str]:
+        """Some of `known`. A single value is cut at its commas, except inside a known name."""
+        if self.is_null or not isinstance(self.value, str):
+            return [item.choice(what, known) for item in self.items()]
+        parts, names = self.value.split(","), []
+        widest = 1 + max((name.count(",") for name in known), default=0)
+        while parts:
+            width = next((n for n in range(widest, 1, -1) if ",".join(parts[:n]).strip() in known), 1)
+            if (name := ",".join(parts[:width])).strip():
+                names.append(replace(self, value=name).choice(what, known))
+            del parts[:width]
+        return names
 
     def items(self) -> "list[Node]":
         """A single value is a list of one."""
@@ -96,23 +114,50 @@ class Node:
         return {key: node for key, node in found.items() if not node.is_null}
 
 
-def read_document(path: Path, name: str) -> Node:
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).lower().split())
+
+
+def read_document(path: Path, name: str, allowance: Allowance | None = None) -> Node:
+    allowance = allowance or Allowance()
     try:
         with path.open("rb") as file:
-            source = file.read(MAX_BYTES + 1)
+            source = file.read(allowance.bytes + 1)
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}. Give the path of an experiment file.") from None
-    if len(source) > MAX_BYTES:
-        raise InputError(f"{name}: an experiment file may hold at most 1 MB. Use a grid for many arms.")
-    return parse(source, name, path.resolve().parent)
+    allowance.bytes -= len(source)
+    if allowance.bytes < 0:
+        raise InputError(
+            f"{name}: an experiment file, with those that it extends, may hold at most 1 MB. Use a grid for many arms."
+        )
+    return parse(source, name, path.resolve().parent, allowance=allowance)
 
 
-def parse(source: str | bytes, name: str, folder: Path, *, numbered: bool = True) -> Node:
-    def place(mark: yaml.Mark | None) -> str:
+def parse(
+    source: str | bytes, name: str, folder: Path, *, numbered: bool = True, allowance: Allowance | None = None
+) -> Node:
+    left = allowance or Allowance()
+
+    def place(mark: Any) -> str:
         return f"{name}:{mark.line + 1}" if mark and numbered else name
 
-    def convert(node: yaml.Node, where: str, depth: int) -> Node:
-        _check_size(depth, nodes, where)
+    def compose(loader: Any) -> yaml.Node | None:
+        # Measured first, because composing cannot be cut short, and libyaml overflows the stack on deep nesting.
+        depth, trial = 0, Allowance(nodes=2 * left.nodes)  # keys count here too
+        for event in yaml.parse(source, loader):
+            if isinstance(event, yaml.NodeEvent):
+                trial.take(place(event.start_mark), depth)
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        return yaml.compose(source, loader)
+
+    def read() -> yaml.Node | None:
+        # libyaml is seven times as fast, and allows a tab after a colon. PyYAML's own parser allows `{a:, b:{}}`.
+        with suppress(yaml.YAMLError, UnicodeError):
+            return compose(getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        return compose(yaml.SafeLoader)
+
+    def convert(node: yaml.Node, where: str, depth: int, key_length: int = 0) -> Node:
+        left.take(where, depth, key_length + (len(node.value) if isinstance(node, yaml.ScalarNode) else 0))
         if not _PLAIN_TAG.fullmatch(node.tag):
             raise InputError(f'{where}: the YAML tag "{node.tag}" means nothing here. Remove it, or put it in quotes.')
         if isinstance(node, yaml.ScalarNode):
@@ -122,7 +167,7 @@ def parse(source: str | bytes, name: str, folder: Path, *, numbered: bool = True
         merged: dict[str, Node] = {}
         own: dict[str, Node] = {}
         for key, value in node.value:
-            child = convert(value, place(key.start_mark), depth + 1)
+            child = convert(value, place(key.start_mark), depth + 1, len(key.value))
             if not isinstance(key, yaml.ScalarNode):
                 raise child.error(f"a key must be plain text. {_QUOTE_HINT}")
             if key.tag.endswith(":merge"):
@@ -134,9 +179,8 @@ def parse(source: str | bytes, name: str, folder: Path, *, numbered: bool = True
                 own[key.value] = child
         return Node(merged | own, where, folder)
 
-    nodes = count()
     try:
-        root = yaml.compose(source, yaml.SafeLoader)
+        root = read()
     except yaml.MarkedYAMLError as error:
         fix = f"Check the brackets, and indent with spaces. {_QUOTE_HINT}"
         if error.problem_mark and "\N{NO-BREAK SPACE}" in (error.problem_mark.buffer or ""):
@@ -146,16 +190,14 @@ def parse(source: str | bytes, name: str, folder: Path, *, numbered: bool = True
         raise InputError(f"{name}: this is not plain text in UTF-8. Save the file as UTF-8.") from None
     except (ValueError, OverflowError):
         raise InputError(f"{name}: an escape in double quotes names no character. Use single quotes.") from None
-    except RecursionError:
-        raise InputError(f"{name}: nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
     return Node("", name, folder, is_null=True) if root is None else convert(root, name, 0)
 
 
 def from_python(value: Any, place: str) -> Node:
-    folder, nodes = Path.cwd(), count()
+    folder, allowance = Path.cwd(), Allowance()
 
     def convert(value: Any, depth: int) -> Node:
-        _check_size(depth, nodes, place)
+        allowance.take(place, depth, len(value) if isinstance(value, str) else 0)
         if isinstance(value, Mapping):
             return Node({str(key): convert(item, depth + 1) for key, item in value.items()}, place, folder)
         if isinstance(value, list | tuple | range):
@@ -163,10 +205,3 @@ def from_python(value: Any, place: str) -> Node:
         return Node("null" if value is None else str(value), place, folder, is_null=value is None)
 
     return convert(value, 0)
-
-
-def _check_size(depth: int, nodes: Iterator[int], place: str) -> None:
-    if depth > MAX_DEPTH:
-        raise InputError(f"{place}: nested more than {MAX_DEPTH} levels deep, or an alias holds itself. Flatten it.")
-    if next(nodes) > MAX_NODES:
-        raise InputError(f"{place}: more than {MAX_NODES:,} values once aliases are expanded. Use a grid instead.")

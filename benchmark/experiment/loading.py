@@ -8,16 +8,19 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from benchmark.data.files import expanded
-from benchmark.errors import InputError
+from benchmark.data.files import content_hash
 from benchmark.experiment import pretrained, scalars, shipped, unheeded
-from benchmark.experiment.arms import MAX_RUNS, Arm, Changes, on_ladder, patched, read_changes
+from benchmark.experiment.arms import Arm
 from benchmark.experiment.axes import Axes
-from benchmark.experiment.document import Node, from_python, parse, read_document
+from benchmark.experiment.document import Node, from_python, read_document
+from benchmark.experiment.extends import File, inherited, last_word, read_files
 from benchmark.experiment.layering import stack, together
+from benchmark.experiment.limits import MAX_RUNS
+from benchmark.experiment.lineup import Changes, Lineup, on_ladder, read_ladder
+from benchmark.experiment.options import Options, find_data_dir, flag_layers, spelt_flags
 from benchmark.experiment.paper import PaperTable, read_paper_table
 from benchmark.experiment.quoted import Quoted, read_quoted
-from benchmark.experiment.schema import KEYS, TOP_KEYS, Layer, read_layer
+from benchmark.experiment.schema import Layer, read_layer
 from benchmark.experiment.settings import AS_BASELINE
 from benchmark.experiment.tasks import Task, read_tasks
 from benchmark.experiment.tuning import Tuning, read_tuning
@@ -26,20 +29,6 @@ from benchmark.experiment.writability import check_writable
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
 MAX_SEED = 2**31 - 1
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the command line, or a caller, lays over the file."""
-
-    scale: str | None = None
-    seeds: int | str | Sequence[int] | None = None
-    arms: str | Sequence[str] | None = None
-    set: Sequence[str] | Mapping[str, Any] = ()
-    slurm: Sequence[str] | Mapping[str, Any] = ()
-    split: str | None = None
-    baseline: str | None = None
-    data_dir: str | os.PathLike[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -60,6 +49,8 @@ class Experiment:
     source: str
     """The file's name, or that of the shipped experiment."""
     folder: Path
+    extended: Sequence[tuple[str, str]] = ()
+    """The name and hash of each file that it builds on. Taken now, since a file can change during a long run."""
     is_private: bool = False
     paper: PaperTable | None = None
     quoted: Quoted | None = None
@@ -89,33 +80,30 @@ class Experiment:
 
 
 def load_experiment(source: Source, options: Options) -> Experiment:
-    name, root = _document(source)
-    given = _top_level(root)
+    name, files = _files(source)
+    root = files[-1].root
+    given = {key: node for file in files for key, node in file.given.items() if last_word(files, key) is file}
     for key in ("scale", "seeds"):
         if getattr(options, key) is not None:
             given[key] = from_python(getattr(options, key), f"--{key}")
     scale = given["scale"].choice("scale", shipped.scales()) if "scale" in given else "demo"
     seeds = _seeds(given["seeds"]) if "seeds" in given else [0, 1, 2]
-    changes, axes = read_changes(given.get("grid"), given.get("arms"), given.get("compare_within"))
-    if not changes:
-        raise root.error('there are no arms. Add "arms:", with a name and the settings that differ for each.')
+    lineups, written = _at_scale(files, scale)
+    changes, axes, top_rung = _changes(files, given, lineups[files[-1]], len(seeds))
+    named = list(lineups[files[-1]].patches)
 
-    data_dir = _data_dir(options)
-    set_layers = together(_flag_layers("--set", options.set, ""))
-    overrides = [*set_layers, *_flag_layers("--slurm", options.slurm, "slurm.")]
+    data_dir = find_data_dir(options)
+    set_layers = together(flag_layers("--set", options.set, ""))
+    overrides = [*set_layers, *flag_layers("--slurm", options.slurm, "slurm.")]
     if options.split is not None:
         overrides.append(read_layer(from_python({"evaluate.split": options.split}, "--split"), "--split"))
-    of_file = read_layer(given["settings"], "settings") if "settings" in given else {}
-    of_file_at_scale, changes = _at_scale(given.get("scales"), scale, changes)
-    named, top_rung = list(changes), ""
-    if "ladder" in given:
-        changes, axes = on_ladder(given["ladder"], changes, axes)
-        top_rung = axes.levels[next(reversed(changes))][0] + "/"
-    if (runs := len(changes) * len(seeds)) > MAX_RUNS:
-        raise root.error(f"{runs:,} runs are more than the limit of {MAX_RUNS:,}. Use fewer arms or seeds.")
-    first = _baseline(root, given, changes, axes, named)
+    with inherited(files, "baseline"):
+        first = _baseline(last_word(files, "baseline"), changes, axes, named, "compare_within" in given)
     baselines = {axes.baseline_of(arm, first) for arm in changes}
-    arms = _arms(changes, baselines, [_of_scale(scale), of_file, of_file_at_scale], overrides, data_dir)
+    if missing := sorted(baselines - changes.keys()):
+        drop = last_word(files, "drop").given["drop"]
+        raise drop.error(f'other arms are compared with "{missing[0]}". Keep it, or name another baseline.')
+    arms = _arms(changes, baselines, [_of_scale(scale), *written], overrides, data_dir)
     tuning = read_tuning(given["tune"], seeds) if "tune" in given else None
     for arm in arms.values():
         _ = arm.settings, [arm.settings_for(task) for task in arm.tasks]
@@ -131,7 +119,7 @@ def load_experiment(source: Source, options: Options) -> Experiment:
         baseline = from_python(options.baseline, "--baseline").choice("arm", [*chosen, *running_names])
         baseline = baseline if baseline in arms else next(arm for arm in axes.on_rungs(baseline) if arm in chosen)
     tasks = dict.fromkeys(task.name for arm in arms.values() for task in arm.tasks)
-    quoted = read_quoted(given["quoted"], named, tasks, top_rung) if "quoted" in given else None
+    quoted = _quoted(files, lineups, tasks, top_rung)
     return Experiment(
         name=name,
         title=given["title"].name("title") if "title" in given else name,
@@ -142,55 +130,111 @@ def load_experiment(source: Source, options: Options) -> Experiment:
         all_arms=sorted(arms.values(), key=lambda arm: arm.name != first),
         tuning=tuning,
         data_dir=data_dir,
-        overridden=_spelt(options.set),
+        overridden=spelt_flags(options.set),
         axes=axes,
         source="EXPERIMENT" if isinstance(source, Mapping) else Path(source).name,
         folder=root.folder,
+        extended=[(file.name, content_hash(file.path)) for file in files[-2::-1] if file.path],
         is_private="private" in given and scalars.switch(given["private"], "private"),
-        paper=read_paper_table(given["paper"], named, top_rung) if "paper" in given else None,
+        paper=_paper(files, lineups, top_rung),
         quoted=quoted,
         only_scores=options.split is not None and running[0].settings.evaluate.split == "test",
         warnings=[
             *unheeded.beaten(set_layers, running, tuning.space if tuning else ()),
-            *unheeded.dropped([of_file, of_file_at_scale], running),
-            *unheeded.inert([of_file_at_scale, *set_layers], list(arms.values())),
+            *unheeded.dropped(written, running),
+            # A file's own `settings` count too where it extends another, since that one may have turned a stage off.
+            *unheeded.inert([*written[-2 if len(files) > 1 else -1 :], *set_layers], list(arms.values())),
             *(quoted.warnings if quoted else ()),
         ],
     )
 
 
-def _document(source: Source) -> tuple[str, Node]:
+def _files(source: Source) -> tuple[str, list[File]]:
     if isinstance(source, Mapping):
+        files = read_files(source)
         name = re.sub(r"\W+", "_", str(source.get("title") or "").lower())[:60].strip("_")
-        return name or "experiment", from_python(source, "the experiment")
+        return name or "experiment", files
     path = shipped.locate(os.fspath(source))
-    return path.stem.strip(".") or "experiment", read_document(path, path.name)
+    return path.stem.strip(".") or "experiment", read_files(path)
 
 
-def _top_level(root: Node) -> dict[str, Node]:
-    for key, node in root.mapping("an experiment").items():
-        if key.lower() in KEYS:
-            raise node.error(f'"{key}" is a setting. Put it under "settings:", or in an arm.')
-    return root.fields("an experiment", TOP_KEYS)
+def _at_scale(files: list[File], scale: str) -> tuple[dict[File, Lineup], list[Layer]]:
+    """The arms as each file leaves them, and two layers of shared settings for each: for all scales, and for this."""
+    lineup, lineups, layers = Lineup(), {}, []
+    for file in files:
+        given = file.given
+        if "drop" in given:
+            lineup = lineup.without(given["drop"])
+        if "grid" in given or "grid" in file.nulls:
+            lineup = lineup.on_grid(given.get("grid"))
+        if "arms" in given:
+            lineup = lineup.with_arms(given["arms"])
+        shared = read_layer(given["settings"], "settings") if "settings" in given else {}
+        # The other scales are read too, to find their mistakes.
+        scales = given["scales"].fields("scales", shipped.scales()) if "scales" in given else {}
+        found = {name: _scale_entry(node, name, lineup) for name, node in scales.items()}
+        at_scale, lineup = found.get(scale, ({}, lineup))
+        layers += [shared, at_scale]
+        lineups[file] = lineup
+    return lineups, layers
 
 
-def _baseline(root: Node, given: dict[str, Node], arms: Collection[str], axes: Axes, named: list[str]) -> str:
+def _scale_entry(node: Node, name: str, lineup: Lineup) -> tuple[Layer, Lineup]:
+    entries = node.mapping(name)
+    patches = entries.pop("arms", None)
+    return read_layer(replace(node, value=entries), name), lineup.patched(patches) if patches else lineup
+
+
+def _changes(files: list[File], given: dict[str, Node], lineup: Lineup, seeds: int) -> tuple[Changes, Axes, str]:
+    """Also what starts the names of the top rung's arms."""
+    root = files[-1].root
+    if not lineup.patches:
+        raise root.error('there are no arms. Add "arms:", with a name and the settings that differ for each.')
+    ladder = read_ladder(given["ladder"]) if "ladder" in given else None
+    if (runs := len(lineup.patches) * (len(ladder.rungs) if ladder else 1) * seeds) > MAX_RUNS:
+        raise root.error(f"{runs:,} runs are more than the limit of {MAX_RUNS:,}. Use fewer arms or seeds.")
+    with inherited(files, "compare_within"):
+        axes = lineup.placed(given.get("compare_within"))
+    if not ladder:
+        return lineup.changes(), axes, ""
+    return *on_ladder(ladder, lineup.changes(), axes), next(reversed(ladder.rungs)) + "/"
+
+
+def _baseline(file: File, arms: Collection[str], axes: Axes, named: list[str], must_be_cell: bool) -> str:
     """`named` has the arms' names without their rungs."""
     # A grid's level can be named null.
-    typed = root.mapping("an experiment").get("baseline")
-    node = typed if typed and typed.is_null and typed.value in named else given.get("baseline")
+    null = file.nulls.get("baseline")
+    node = null if null and null.value in named else file.given.get("baseline")
     name = node.choice("baseline arm", dict.fromkeys([*named, *arms])) if node else next(iter(arms))
     name = name if name in arms else axes.on_rungs(name)[0]
-    if node and "compare_within" in given and len(axes.levels[name]) < len(axes.names):
+    if node and must_be_cell and len(axes.levels[name]) < len(axes.names):
         raise node.error("with compare_within, the baseline must be a cell of the grid. Name one.")
     return name
 
 
-def _data_dir(options: Options) -> Path | None:
-    given = options.data_dir or os.environ.get("BENCHMARK_DATA")
-    if options.data_dir and not os.path.isdir(expanded(options.data_dir)):  # noqa: PTH112 (it never raises)
-        raise InputError(f"--data-dir: there is no folder {options.data_dir}. Check the path.")
-    return expanded(given).resolve() if given else None
+def _paper(files: list[File], lineups: dict[File, Lineup], rung: str) -> PaperTable | None:
+    if "paper" not in (file := last_word(files, "paper")).given:
+        return None
+    table = read_paper_table(file.given["paper"], lineups[file].patches, rung)
+    return replace(table, rows=_still_true(table.rows, lineups[file], lineups[files[-1]], rung))
+
+
+def _quoted(files: list[File], lineups: dict[File, Lineup], tasks: Collection[str], rung: str) -> Quoted | None:
+    if "quoted" not in (file := last_word(files, "quoted")).given:
+        return None
+    quoted = read_quoted(file.given["quoted"], lineups[file].patches, tasks, rung)
+    figures = {
+        heading: kept
+        for heading, column in quoted.figures.items()
+        if (kept := _still_true(column, lineups[file], lineups[files[-1]], rung))
+    }
+    return replace(quoted, figures=figures) if figures else None
+
+
+def _still_true(by_arm: dict[str, Any], then: Lineup, now: Lineup, rung: str) -> dict[str, Any]:
+    """A published figure does not describe an arm that a later file has changed."""
+    unchanged = now.unchanged_since(then)
+    return {arm: value for arm, value in by_arm.items() if arm.removeprefix(rung) in unchanged}
 
 
 def _seeds(node: Node) -> list[int]:
@@ -207,38 +251,6 @@ def _seeds(node: Node) -> list[int]:
 def _of_scale(scale: str) -> Layer:
     path = shipped.scales()[scale]
     return read_layer(read_document(path, f"scales/{path.name}"), "a scale")
-
-
-def _at_scale(scales: Node | None, scale: str, changes: Changes) -> tuple[Layer, Changes]:
-    """The shared settings and the arms at that scale. The other scales are read too, to find their mistakes."""
-    found = {}
-    for name, node in (scales.fields("scales", shipped.scales()) if scales else {}).items():
-        entries = node.mapping(name)
-        patches = entries.pop("arms", None)
-        found[name] = read_layer(replace(node, value=entries), name), patched(changes, patches) if patches else changes
-    return found.get(scale, ({}, changes))
-
-
-def _flag_layers(flag: str, given: Sequence[str] | Mapping[str, Any], prefix: str) -> list[Layer]:
-    """Each flag is a layer of its own, so that it can repeat a key."""
-    if isinstance(given, Mapping):
-        return [read_layer(from_python({prefix + key: value for key, value in given.items()}, flag), flag)]
-    layers = []
-    for text in [given] if isinstance(given, str) else given:
-        key, equals, value = text.partition("=")
-        if not equals:
-            raise InputError(f'{flag} {text}: write it as key=value, with no space around the "=".')
-        node = Node(value, f"{flag} {text}", Path.cwd(), is_null=value.strip() in ("null", "~"))
-        if value.lstrip().startswith(("[", "{", '"', "'")):
-            node = parse(value, node.place, node.folder, numbered=False)
-        layers.append(read_layer(replace(node, value={prefix + key.strip(): node}, is_null=False), flag))
-    return layers
-
-
-def _spelt(given: Sequence[str] | Mapping[str, Any]) -> list[str]:
-    if isinstance(given, Mapping):
-        return [f"{key}={value}" for key, value in given.items()]
-    return [given] if isinstance(given, str) else list(given)
 
 
 def _arms(
@@ -288,9 +300,8 @@ def _check_comparable(task: Task, namesake: Task) -> None:
 def _chosen(arms: dict[str, Arm], wanted: str | Sequence[str] | None, axes: Axes, named: list[str]) -> list[str]:
     if wanted is None:
         return list(arms)
-    known = dict.fromkeys([*named, *arms])
-    node = from_python([wanted] if isinstance(wanted, str) and wanted in known else wanted, "--arms")
-    typed = [item.choice("arm", known) for item in node.listed()]
+    node = from_python(wanted, "--arms")
+    typed = node.choices("arm", dict.fromkeys([*named, *arms]))
     names = {arm for name in typed for arm in ([name] if name in arms else axes.on_rungs(name))}
     if not names:
         raise node.error("no arm is named. List some, as in --arms a,b.")

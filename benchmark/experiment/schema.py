@@ -17,7 +17,7 @@ from lightning_modules.optimizers.config import OptimizerConfig
 STAGES = ("pretrain", "finetune")
 TOP_KEYS = (
     *("title", "scale", "seeds", "baseline", "settings", "scales", "arms", "grid", "compare_within", "ladder"),
-    *("tune", "paper", "quoted", "private"),
+    *("tune", "paper", "quoted", "private", "extends", "drop"),
 )
 _SHORTHAND: dict[type, str] = {
     CorpusSettings: "path",

@@ -22,6 +22,7 @@ def provenance(sweep: Sweep, runs: list[Run]) -> dict[str, list[str]]:
     records = [result for result in trained if result and "versions" in result]
     lines = {
         "Command": _commands(sweep.experiment),
+        "Files that it extends": _extended(sweep.experiment),
         f"Settings of {baseline.name}": spelt_settings(without_folders(flat_settings(baseline))),
         "How arms differ": [
             f"{run.arm.name}: {spelt_differences(run.arm, baseline, with_paths=False) or 'not at all'}"
@@ -54,6 +55,12 @@ def _commands(experiment: Experiment) -> Iterator[str]:
     yield shlex.join(["ablation-bench", "run", *words])
     if experiment.baseline != experiment.all_arms[0].name:
         yield shlex.join(["ablation-bench", "report", *words, "--baseline", experiment.baseline])
+
+
+def _extended(experiment: Experiment) -> Iterator[str]:
+    """The command needs them too, and they may lie outside the repository whose commit is given."""
+    for name, content in experiment.extended:
+        yield f"{Path(name).name}: SHA-256 {content}"
 
 
 def _data(steps: list[Step]) -> Iterator[str]:
