@@ -6,7 +6,6 @@ Scalars stay text until a setting says what they are, so `1e-3` is a rate and `n
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -18,8 +17,9 @@ from benchmark.errors import InputError
 from benchmark.experiment.limits import Allowance
 from lightning_modules.checks import suggestion
 
+_TYPED_BY_HAND = 100_000  # bytes
 _QUOTE_HINT = 'Text that holds ": " or starts with "{" needs quotes.'
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _PLAIN_TAG = re.compile(r"tag:yaml\.org,2002:(str|int|float|bool|null|timestamp|value|yaml|merge|seq|map)")
 
 
@@ -47,7 +47,7 @@ class Node:
             raise self.error(f"{what} must be a single value, not a list or mapping. {_QUOTE_HINT}")
         if not self.value.strip():
             raise self.error(f"{what} is empty. Give it a value, or remove it.")
-        if found := _UNPRINTABLE.search(self.value):
+        if found := UNPRINTABLE.search(self.value):
             raise self.error(
                 f"{what} holds the unprintable character {found[0]!r}. Remove it; "
                 "a path with backslashes needs single quotes or none."
@@ -75,13 +75,13 @@ class Node:
         """Some of `known`. A single value is cut at its commas, except inside a known name."""
         if self.is_null or not isinstance(self.value, str):
             return [item.choice(what, known) for item in self.items()]
-        parts, names = self.value.split(","), []
-        widest = 1 + max((name.count(",") for name in known), default=0)
-        while parts:
-            width = next((n for n in range(widest, 1, -1) if ",".join(parts[:n]).strip() in known), 1)
-            if (name := ",".join(parts[:width])).strip():
+        parts, names, start = self.value.split(","), [], 0
+        widths = sorted({name.count(",") + 1 for name in known}, reverse=True)
+        while start < len(parts):
+            end = start + next((n for n in widths if ",".join(parts[start : start + n]).strip() in known), 1)
+            if (name := ",".join(parts[start:end])).strip():
                 names.append(replace(self, value=name).choice(what, known))
-            del parts[:width]
+            start = end
         return names
 
     def items(self) -> "list[Node]":
@@ -151,9 +151,12 @@ def parse(
         return yaml.compose(source, loader)
 
     def read() -> yaml.Node | None:
-        # libyaml is seven times as fast, and allows a tab after a colon. PyYAML's own parser allows `{a:, b:{}}`.
-        with suppress(yaml.YAMLError, UnicodeError):
+        try:
             return compose(getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        except (yaml.YAMLError, UnicodeError):
+            if len(source) > _TYPED_BY_HAND:
+                raise
+        # PyYAML's own parser takes seven times as long as libyaml, but allows `{a:, b:{}}`.
         return compose(yaml.SafeLoader)
 
     def convert(node: yaml.Node, where: str, depth: int, key_length: int = 0) -> Node:

@@ -78,8 +78,8 @@ def _locate(node: Node, child: File) -> tuple[str, Path]:
     path = node.folder / expanded(typed)
     if os.path.isfile(path):  # noqa: PTH113 (it never raises)
         return os.path.normpath(Path(child.name).parent / typed), path
-    if typed in known:
-        return f"shipped {known[typed].name}", known[typed]
+    if found := known.get(typed.lower()):
+        return f"shipped {found.name}", found
     try:
         beside = [str(Path(typed).parent / file.name) for file in path.parent.glob("*.y*ml") if file != child.path]
     except OSError:

@@ -161,6 +161,8 @@ def _check_independent(earlier: Layer, later: Layer) -> None:
 
 
 def _levels(axis: str, node: Node) -> dict[str, Layer]:
+    if not isinstance(node.value, str) and len(node.value) > MAX_RUNS:
+        raise node.error(f"there are {len(node.value):,} levels, and the limit is {MAX_RUNS:,} runs. Use fewer.")
     levels: dict[str, Layer] = {}
     if isinstance(node.value, dict):
         for name, level in _named(node, axis).items():
