@@ -1,0 +1,195 @@
+"""A JSON Schema of experiment files, for editors. It knows keys and types; `plan` checks all else."""
+
+from collections.abc import Iterable
+from dataclasses import is_dataclass
+from typing import Any, Literal, get_args, get_origin
+
+from benchmark.data import catalogue
+from benchmark.data.corpora import CORPORA
+from benchmark.experiment import setting_facts, shipped
+from benchmark.experiment.schema import KEYS, STAGES, TOP_KEYS, leaf_key
+from benchmark.experiment.settings import Budget
+from benchmark.experiment.tasks import _KEYS as TASK_KEYS
+from benchmark.metrics import METRICS
+from lightning_modules.architectures.config import ARCHITECTURES
+from lightning_modules.objectives import OBJECTIVES
+from lightning_modules.optimizers.config import DEFAULTS as OPTIMIZERS
+
+Schema = dict[str, Any]
+
+_PLUGIN = {"type": "string", "pattern": r"\.py:\w+$"}
+# By the end of the key.
+_PLUGGABLE: dict[str, Iterable[str]] = {
+    ".objective.name": OBJECTIVES,
+    ".optimizer.name": OPTIMIZERS,
+    "model.architecture": ARCHITECTURES,
+}
+# An editor reads 10_000 or `yes` as text, or 1e-3, depending on its version of YAML.
+_DIGITS = r"[-+]?[0-9_]*\.?[0-9_]+([eE][-+]?[0-9]+)?"
+_TYPES: dict[type, Schema] = {
+    int: {"type": ["integer", "string"], "pattern": f"^{_DIGITS}$"},
+    float: {"type": ["number", "string"], "pattern": f"^{_DIGITS}$"},
+    bool: {"type": ["boolean", "string"], "pattern": "^(yes|no|on|off)$"},
+    str: {"type": ["string", "number", "boolean"]},
+    tuple: {"type": ["array", "string"]},
+    dict: {"type": ["object", "null"]},
+}
+_NULL = {"type": "null"}
+
+
+def json_schema() -> Schema:
+    """One arm may name a plugin and another set its keys, so unknown keys beside a name pass if the file has one."""
+    values = {key: _value(key) for key in KEYS if not is_dataclass(KEYS[key].kind) and key != "tasks"}
+    lenient, strict = _Document("any", has_plugins=True), _Document("built_in", has_plugins=False)
+    within = _ref("without_plugins")
+    without_plugins = {"not": _PLUGIN, "items": within, "additionalProperties": within}
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "An experiment of ablation-bench",
+        **lenient.top(),
+        # A file of the user's that it extends may name one too.
+        "if": {"allOf": [within], "properties": {"extends": {"enum": list(shipped.experiments())}}},
+        "then": strict.top(),
+        "definitions": values | lenient.definitions() | strict.definitions() | {"without_plugins": without_plugins},
+    }
+
+
+class _Document:
+    """The parts that hold mappings of settings."""
+
+    def __init__(self, name: str, has_plugins: bool) -> None:
+        self.name, self.has_plugins = name, has_plugins
+
+    def top(self) -> Schema:
+        layer = self._of("settings")
+        named = self._of("named")
+        axes = {key: _either({"type": "array", "items": self._of(key)}, self._of(key), named) for key in KEYS}
+        searched: Schema = {key: {} for key in KEYS if key.startswith(("model.", *STAGES))}
+        count = _TYPES[int]
+        known: dict[str, tuple[str, Schema]] = {
+            "title": ("The report's heading.", _TYPES[str]),
+            "extends": (
+                "A file or a shipped experiment to build on.",
+                {"type": "string", "examples": list(shipped.experiments())},
+            ),
+            "drop": ("Inherited arms to leave out, or `all`.", {}),
+            "scale": ("The sizes, budgets, corpus and tasks to start from.", {"enum": list(shipped.scales())}),
+            "seeds": ("A count, or a list.", {"type": ["integer", "string", "array"], "items": count}),
+            "baseline": ("The arm that the others are compared with. Unset: the first.", _TYPES[str]),
+            "settings": ("Settings for all arms.", layer),
+            "scales": (
+                "Settings for all arms at one scale, and under `arms` for single ones.",
+                _fixed(dict.fromkeys(shipped.scales(), self._of("scale"))),
+            ),
+            "arms": ("Each arm's name and its own settings.", named),
+            "grid": (
+                "A product of arms. An axis is a dotted key with a list, or a name with named levels.",
+                {"type": "object", "properties": axes, "additionalProperties": named},
+            ),
+            "compare_within": ("Axes of the grid inside whose levels arms are compared.", {}),
+            "ladder": (
+                "Budgets or sizes to run every arm at: named rungs, or one dotted key with a list.",
+                {"type": "object", "properties": axes, "additionalProperties": layer},
+            ),
+            "tune": (
+                "One search that every arm gets.",
+                _fixed({"trials": count, "seeds": count, "budget": {}, "space": {"properties": searched}}),
+            ),
+            "paper": ("The table of the T5 paper that the file repeats.", _fixed({"table": count, "rows": {}})),
+            "quoted": ("Others' figures, to show beside ours.", _fixed({"source": {}, "task": {}, "figures": {}})),
+            "private": ("Keeps the data's text out of reports, MLflow and logs.", _TYPES[bool]),
+        }
+        described = {key: {"description": text, **_either(schema, _NULL)} for key, (text, schema) in known.items()}
+        return _fixed({key: described.get(key, {}) for key in TOP_KEYS})
+
+    def definitions(self) -> Schema:
+        sections = {key: self._section(key) for key in KEYS if is_dataclass(KEYS[key].kind)}
+        named = {"type": ["object", "null"], "additionalProperties": self._of("settings")}
+        at_scale = self._mapping("")
+        at_scale["properties"]["arms"] = named
+        parts = sections | {"settings": self._mapping(""), "named": named, "scale": at_scale, "tasks": self._tasks()}
+        return {f"{self.name}.{key}": schema for key, schema in parts.items()}
+
+    def _of(self, key: str) -> Schema:
+        is_own = key not in KEYS or key == "tasks" or is_dataclass(KEYS[key].kind)
+        return _ref(f"{self.name}.{key}" if is_own else key)
+
+    def _section(self, key: str) -> Schema:
+        shorthand = [_ref(leaf_key(key))] if leaf_key(key) != key else []
+        return _described(key, _either(self._mapping(f"{key}."), *shorthand))
+
+    def _mapping(self, prefix: str) -> Schema:
+        """Every key below the prefix, so that dotted and nested keys can be mixed."""
+        inside = {key.removeprefix(prefix): key for key in KEYS if key.startswith(prefix)}
+        properties = {short: self._of(key) for short, key in inside.items()}
+        if prefix and KEYS[prefix[:-1]].kind is Budget:
+            properties["times"] = _TYPES[float]
+        scalable = [short for short, key in inside.items() if KEYS[key].kind in (Budget, int, float)]
+        patterns = {rf"^({_any_of(scalable)})\.times$": _TYPES[float]} if scalable else {}
+        open_below = [f"{short}." for short, key in inside.items() if KEYS[key].kind is dict]
+        if self.has_plugins:
+            open_below += [short[: short.rfind(".") + 1] for short, key in inside.items() if _built_ins(key)]
+        if open_below:
+            patterns[f"^({_any_of(open_below)})"] = {}
+        return _fixed(properties) | {"patternProperties": patterns}
+
+    def _tasks(self) -> Schema:
+        names = [*catalogue.TASKS, *catalogue.BENCHMARKS]
+        metric = _either({"enum": list(METRICS)}, _PLUGIN, {"type": "object"})
+        typed = {
+            "name": {"examples": names},
+            "metrics": _either({"type": "array", "items": metric}, metric, _NULL),
+            "settings": self._of("settings"),
+        }
+        task = _either({"enum": names}, _fixed({key: typed.get(key, {}) for key in TASK_KEYS}) | {"required": ["name"]})
+        return {
+            "description": "What each arm is scored on: names from the catalogue, or tasks written out.",
+            **_either({"type": "array", "items": task}, task, {"type": "string", "pattern": ","}),
+        }
+
+
+def _value(key: str) -> Schema:
+    kind, nullable = KEYS[key]
+    options: list[Schema]
+    if names := _built_ins(key):
+        options = [{"enum": names}, _PLUGIN]
+    elif kind is str and (words := setting_facts.choices(key)):
+        options = [{"enum": words}]
+    else:
+        options = [_TYPES.get(kind, {}) | ({"examples": list(CORPORA)} if key.endswith(".corpus.path") else {})]
+    # A number may also be a word, as in `flops: baseline`.
+    for other in get_args(setting_facts.declaration(key).type) if kind in (int, float) else ():
+        if other is str:
+            options.append({"type": "string", "pattern": "^[a-z]+$"})
+        elif get_origin(other) is Literal:
+            options.append({"enum": list(get_args(other))})
+    if kind in (int, float):
+        options.append(
+            {"type": "object", "required": ["times"], "maxProperties": 1, "properties": {"times": _TYPES[float]}}
+        )
+    return _described(key, _either(*options, *[_NULL] * nullable))
+
+
+def _built_ins(key: str) -> list[str]:
+    """For a key that can name a plugin."""
+    return [name for end, names in _PLUGGABLE.items() if key.endswith(end) for name in names]
+
+
+def _described(key: str, schema: Schema) -> Schema:
+    return {"description": text, **schema} if (text := setting_facts.description(key)) else schema
+
+
+def _fixed(properties: Schema) -> Schema:
+    return {"type": ["object", "null"], "properties": properties, "additionalProperties": False}
+
+
+def _either(*options: Schema) -> Schema:
+    return {"anyOf": list(options)} if len(options) > 1 else options[0]
+
+
+def _any_of(keys: Iterable[str]) -> str:
+    return "|".join(key.replace(".", r"\.") for key in keys)
+
+
+def _ref(name: str) -> Schema:
+    return {"$ref": f"#/definitions/{name}"}

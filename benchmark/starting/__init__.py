@@ -1,0 +1,1 @@
+"""What `init` writes: a first experiment file, from a guess at the user's data."""
