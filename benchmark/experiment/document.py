@@ -14,7 +14,7 @@ from typing import Any
 import yaml
 
 from benchmark.errors import InputError
-from benchmark.experiment.limits import Allowance
+from benchmark.experiment.limits import Allowance, too_deep
 from lightning_modules.checks import suggestion
 
 _TYPED_BY_HAND = 100_000  # bytes
@@ -185,6 +185,8 @@ def parse(
     try:
         root = read()
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in (error.problem or ""):  # libyaml looks ahead, and can meet its own limit first
+            raise too_deep(place(error.problem_mark)) from None
         fix = f"Check the brackets, and indent with spaces. {_QUOTE_HINT}"
         if error.problem_mark and "\N{NO-BREAK SPACE}" in (error.problem_mark.buffer or ""):
             fix += " The text has no-break spaces, as pasted text often does: replace them with plain ones."

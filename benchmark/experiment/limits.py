@@ -26,9 +26,11 @@ class Allowance:
         self.nodes -= 1
         self.characters -= characters
         if depth > MAX_DEPTH:
-            raise InputError(
-                f"{place}: nested more than {MAX_DEPTH} levels deep, or an alias holds itself. Flatten it."
-            )
+            raise too_deep(place)
         if self.nodes < 0 or self.characters < 0:
             limit = f"{MAX_NODES:,} values" if self.nodes < 0 else f"{MAX_CHARACTERS:,} characters"
             raise InputError(f"{place}: more than {limit} once aliases are expanded. Use a grid instead.")
+
+
+def too_deep(place: str) -> InputError:
+    return InputError(f"{place}: nested more than {MAX_DEPTH} levels deep, or an alias holds itself. Flatten it.")

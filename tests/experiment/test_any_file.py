@@ -90,7 +90,7 @@ def test_any_slip_in_a_shipped_file(project, path, place, removed, typed):
     ("text", "message"),
     [
         ("arms: " + "[" * 500_000, "nested more than 20 levels"),
-        ("arms: {a:, b: " + "[" * 500_000, "nested more than 20 levels"),
+        ("arms: {a:, b: " + "[" * 50_000, "nested more than 20 levels"),
         (f"title: &a {'x' * 100_000}\nseeds: [{'*a,' * 101}]", "more than 10,000,000 characters"),
         (f"title: &a {'x' * 100_000}\nseeds: [{'{*a : 1},' * 101}]", "more than 10,000,000 characters"),
         (f"arms: {{{'x' * 1001}: {{}}}}", "more than 1,000 characters"),
