@@ -13,15 +13,19 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from benchmark.experiment.loading import Source
+    from benchmark.loaded_model import LoadedModel
 
 
-class _Selection(TypedDict, total=False):
+class _Options(TypedDict, total=False):
     scale: str | None
     seeds: int | str | Sequence[int] | None
     arms: str | Sequence[str] | None
     set: Sequence[str] | Mapping[str, Any]
     split: str | None
     data_dir: str | os.PathLike[str] | None
+
+
+class _Selection(_Options, total=False):
     workspace: str | os.PathLike[str]
 
 
@@ -87,3 +91,23 @@ def load_predictions(experiment: Source, **selection: Unpack[_Selection]) -> Dat
     if not rows:
         raise InputError(f"{sweep.workspace.root} holds no predictions of {sweep.experiment.label}. Run it first.")
     return DataFrame(rows)
+
+
+def load_model(
+    experiment: Source,
+    arm: str | None = None,
+    seed: int | None = None,
+    task: str | None = None,
+    *,
+    workspace: str | os.PathLike[str] = "runs",
+    **options: Unpack[_Options],
+) -> LoadedModel:
+    """A trained model, to `generate` with or to `export`. By default the baseline, the first seed and the only task."""
+    from benchmark.experiment.loading import Options, load_experiment
+    from benchmark.sweep.trained_model import find_model
+    from benchmark.workspace import Workspace
+
+    found = find_model(load_experiment(experiment, Options(**options)), Workspace.at(workspace), arm, seed, task)
+    from benchmark.loaded_model import LoadedModel
+
+    return LoadedModel(found)

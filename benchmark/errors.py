@@ -30,3 +30,8 @@ def is_disk_full(error: BaseException | None) -> bool:
             return True
         error = error.__cause__ or error.__context__
     return False
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message, as a part of one of our sentences."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:300].rstrip(".: ")

@@ -9,20 +9,24 @@ from torch import Tensor
 from lightning_modules.architectures.config import METHODS, ModelConfig
 from lightning_modules.checks import SettingError, require_at_least, require_choice, require_share
 from lightning_modules.data.data_module import MicroBatch
-from lightning_modules.freezing import freeze_all_but_adapters_and_norms, still_frozen
+from lightning_modules.freezing import freeze_all_but_adapters_and_norms, freeze_all_but_lora, still_frozen
+from lightning_modules.heads import Head
+from lightning_modules.lora import add_lora
 from lightning_modules.optimizers.building import build_optimizer
 from lightning_modules.optimizers.config import OptimizerConfig
 from lightning_modules.prediction import greedy
 from lightning_modules.scheduled_sampling import with_own_tokens
 from lightning_modules.seeding import Stream, torch_seed
 from lightning_modules.vocabulary import Tokens
+from lightning_modules.weights import load_weights
 
 
 class Seq2SeqModule(LightningModule):
     """Train it with `Seq2SeqData`. `steps` is the length of the learning-rate schedule; `seed` draws the weights.
 
     `method` says which weights train: "full" all of them; "adapters" the layer norms and new sub-layers of width
-    `adapter_size`; "gradual_unfreezing" the embeddings and more and more layers, from the top, over `steps`.
+    `adapter_size`; "gradual_unfreezing" the embeddings and more and more layers, from the top, over `steps`;
+    "lora" an update of rank `lora_rank` to each matrix of the layers, which is scaled by `lora_alpha` / `lora_rank`.
 
     `source_vocabulary_size` is for inputs that have a tokenizer of their own. With `scheduled_sampling`, the share of
     the decoder's inputs that it drew itself rises evenly from 0 to that number over `steps`.
@@ -40,6 +44,10 @@ class Seq2SeqModule(LightningModule):
         adapter_size: int | None = None,
         source_vocabulary_size: int | None = None,
         scheduled_sampling: float = 0.0,
+        lora_rank: int = 8,
+        lora_alpha: float = 16.0,
+        heads: Sequence[Head] = (),
+        checkpoint_activations: bool = False,
     ) -> None:
         super().__init__()
         self.method, self.adapter_size, self.scheduled_sampling = method, adapter_size, scheduled_sampling
@@ -53,22 +61,20 @@ class Seq2SeqModule(LightningModule):
             )
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(torch_seed(seed, Stream.WEIGHTS))
-            self.model = model.build(model.rows(vocabulary_size, source_vocabulary_size), adapter_size)
+            self.model = model.build(model.rows(vocabulary_size, source_vocabulary_size), adapter_size, heads)
+            if method == "lora":
+                add_lora(self.model, lora_rank, lora_alpha)
+                freeze_all_but_lora(self.model)
         if method == "adapters":
             freeze_all_but_adapters_and_norms(self.model)
+        if checkpoint_activations:
+            self.model.checkpoint_activations()
         self._vocabulary_size, self._optimizer_config, self._steps = vocabulary_size, optimizer, steps
         self._step = 0
 
     def start_from(self, state_dict: Mapping[str, Tensor]) -> None:
-        """Load the weights of another module's `model`. They must fit exactly, but may lack the adapters."""
-        adapters = {name: weights for name, weights in self.model.state_dict().items() if ".adapter." in name}
-        weights = {**adapters, **state_dict} if adapters.keys().isdisjoint(state_dict) else state_dict
-        self.model.load_state_dict(weights)
-        # Shared stacks have the names of separate ones, so torch would let the decoder's weights replace the encoder's.
-        first_names = {parameter: name for name, parameter in self.model.named_parameters()}
-        for name, parameter in self.model.named_parameters(remove_duplicate=False):
-            if name != (first := first_names[parameter]) and not weights[name].equal(weights[first]):
-                raise RuntimeError(f"the model shares {first} with {name}, but the weights given for the two differ")
+        """Load the weights of another module's `model`. They must fit exactly, but may lack what a method adds."""
+        load_weights(self.model, state_dict)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return build_optimizer(self.model, self._optimizer_config)

@@ -9,16 +9,18 @@ from tests.harness import Project
 
 pytestmark = pytest.mark.slow
 
-# The search of objectives_tuned multiplies its time, and tests/sweep/test_tuning.py runs searches.
-NAMES = [name for name in shipped.experiments() if name != "objectives_tuned"]
+# The search of objectives_tuned multiplies its time, and tests/sweep/test_tuning.py runs searches. zero_shot needs the hub.
+NAMES = [name for name in shipped.experiments() if name not in ("objectives_tuned", "zero_shot")]
+
+SHORT = ("--set", "finetune.budget.steps=4", "--set", "evaluate.limit=8", "--set", "finetune.selection.limit=4")
 
 
 @pytest.fixture(scope="module")
 def reports(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("shipped"))
     offline = {"HF_HUB_OFFLINE": "1", "BENCHMARK_DATA": ""}
-    done = project.command("run", *NAMES, "--scale", "smoke", "--seeds", 1, "--workers", 1, env=offline)
-    assert "Warning: " not in done.stderr.partition("Every arm has its first seed")[0]
+    done = project.command("run", *NAMES, "--scale", "smoke", "--seeds", 1, "--workers", 1, *SHORT, env=offline)
+    assert "Warning: " not in done.stderr.partition("Every arm has its first seed")[0].replace("Warning: --set", "")
     return project.folder / "reports"
 
 
@@ -28,7 +30,8 @@ def test_every_arm_is_scored_and_is_a_different_model(reports, name):
         rows = list(csv.DictReader(file))
     assert {row["status"] for row in rows} == {"ok"}
     losses = [row["value"] for row in rows if (row["task"], row["metric"]) == ("punctuation", "bits_per_byte")]
-    assert len(set(losses)) == len({row["arm"] for row in rows} - {"beam_search"}) > 1  # which reuses a model
+    # One of these reuses a model, and the other has no likelihood.
+    assert len(set(losses)) == len({row["arm"] for row in rows} - {"beam_search", "encoder_only"}) > 1
 
 
 @pytest.mark.parametrize(

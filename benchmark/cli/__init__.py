@@ -8,7 +8,7 @@ from types import FrameType
 
 import typer
 
-from benchmark.cli import catalogue, clean, generate, init, plan, report, run, show, ui
+from benchmark.cli import catalogue, clean, export, generate, init, plan, report, run, show, ui
 from benchmark.errors import DiskFullError, InputError, Stopped, is_disk_full
 
 app = typer.Typer(
@@ -19,7 +19,17 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _verb in (init.init, run.run, plan.plan, show.show, report.report, generate.generate, ui.ui, clean.clean):
+for _verb in (
+    init.init,
+    run.run,
+    plan.plan,
+    show.show,
+    report.report,
+    generate.generate,
+    export.export,
+    ui.ui,
+    clean.clean,
+):
     app.command()(_verb)
 app.command("list")(catalogue.list_available)
 app.command()(init.schema)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmark.experiment.arms import Arm
-from benchmark.experiment.sizes import adapter_size, planned_rows
+from benchmark.experiment.sizes import adapter_size, config_of, planned_rows
 from benchmark.sweep.costs import Cost, Costs
 from benchmark.sweep.sweep import ArmPlan, Sweep
 
@@ -37,7 +37,7 @@ def cost_lines(sweep: Sweep, listed: list[ArmPlan]) -> Iterator[str]:
 
 
 def parameters(arm: Arm) -> int:
-    return arm.settings.model.parameter_count(planned_rows(arm), adapter_size(arm.settings))
+    return config_of(arm).parameter_count(planned_rows(arm), adapter_size(arm.settings))
 
 
 def _stage(cost: Cost) -> str:

@@ -22,3 +22,6 @@ Devices = Annotated[int | None, Option(help="Processes for each run: GPUs, or gl
 Launcher = Annotated[str, Option(help="Where steps run: local or slurm.")]
 Slurm = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="An option for submitit. Repeatable.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Arm = Annotated[str | None, Option(help="The arm. Unset: the baseline.")]
+Seed = Annotated[int | None, Option(help="The seed. Unset: the first.")]
+Task = Annotated[str | None, Option(help="The task, or a benchmark's member, if there are several.")]

@@ -39,6 +39,10 @@ class Tokenizer(ABC):
     def decode(self, ids: Iterable[int], input: str = "") -> str:
         """Padding and the end token give no text. The ids after the vocabulary are the unknown words of `input`."""
 
+    @abstractmethod
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """The characters of the text that each of its tokens stands for."""
+
     def pieces(self, ids: Iterable[int], input: str = "") -> list[str]:
         """A name for each id, to show to people. An unknown word of `input` is known by either of its ids."""
         size, copied = self.vocabulary.size, list(dict.fromkeys(self.unknown_words(input)))
@@ -59,6 +63,11 @@ class Tokenizer(ABC):
 
     def _folded(self, text: str) -> str:
         return text.lower() if self.lowercases else text
+
+    def _unfolded(self, text: str, spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+        """From spans of the folded text, which may be longer: "İ" is two characters in lower case."""
+        origins = [place for place, character in enumerate(text) for _ in self._folded(character)] + [len(text)]
+        return [(origins[start], origins[end - 1] + 1 if end > start else origins[start]) for start, end in spans]
 
     @abstractmethod
     def _encode(self, texts: list[str]) -> list[list[int]]: ...

@@ -1,8 +1,10 @@
 """Tasks that an experiment can name, text to text as in appendix D of the T5 paper."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from benchmark.data.files import Files
 from benchmark.data.hub import CONVERTED, HubSplit
 from benchmark.data.origins import SPLITS, Packaged, Published
 
@@ -14,12 +16,22 @@ _ROUGE = ["rouge2", "rouge1", "rougeL"]
 
 
 @dataclass(frozen=True)
+class _OurOwn(Packaged):
+    """A file beside this one, for scoring only."""
+
+    def splits(self, data_dir: Path | None, place: str) -> dict[str, Files]:
+        return dict.fromkeys(("validation", "test"), Files((Path(__file__).with_name(self.name),)))
+
+
+@dataclass(frozen=True)
 class CatalogueTask:
     origin: Packaged | Published
     definition: dict[str, Any]
     """The keys of a task in an experiment file."""
     shape: str | None = None
     """One of `SHAPES`, for rows that templates alone cannot turn into examples."""
+    hub_shape: str | None = None
+    """Where the hub's rows differ from a folder's."""
 
 
 def _task(
@@ -179,6 +191,7 @@ TASKS: dict[str, CatalogueTask] = {
         "{answers}",
         ["exact_match", "token_f1"],
         shape="squad",
+        extractive=True,
         group="context",
     ),
     "cnn_dm": _task(
@@ -214,6 +227,32 @@ TASKS: dict[str, CatalogueTask] = {
     "multi30k_de_en": _translation(_MULTI30K, "de", "en", ["bleu", "chrf"], group="en"),
     "multi30k_en_de": _translation(_MULTI30K, "en", "de", ["bleu", "chrf"], group="en"),
     "multi30k_en_fr": _translation(Published("multi30k", _MULTI30K_CREDIT), "en", "fr", ["bleu", "chrf"], group="en"),
+    "wnut17": CatalogueTask(
+        Published(
+            "wnut17",
+            "Data: WNUT 2017 (Derczynski et al. 2017), CC BY 4.0.",
+            _hub("leondz/wnut_17", None, SPLITS, CONVERTED),
+        ),
+        {
+            "input": "find entities: {text}",
+            "entities": ["corporation", "creative-work", "group", "location", "person", "product"],
+        },
+        hub_shape="ner_tags",
+    ),
+    "gsm8k": _task(
+        Published("gsm8k", "Data: GSM8K (Cobbe et al. 2021), MIT.", _hub("openai/gsm8k", "main", ("train", "test"))),
+        "solve: {question}",
+        "{result}",
+        ["accuracy"],
+        shape="gsm8k",
+        rationale="{steps}",
+    ),
+    "questions": _task(
+        _OurOwn("questions.csv", "Data: twelve plain questions, model-written and model-labelled for this project."),
+        "{question}",
+        "{answer}",
+        ["token_f1", "exact_match"],
+    ),
 }
 
 BENCHMARKS = {

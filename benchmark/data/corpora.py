@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from benchmark.data.catalogue import TASKS
 from benchmark.data.hub import HubSplit
 from benchmark.data.origins import Packaged, Published
 
@@ -13,6 +14,8 @@ class Corpus:
     """Without its folder: data sets of the hub to interleave, each with its share of the characters."""
     hub_credit: str | None = None
     """Where the hub's text is not the folder's."""
+    text: str | None = None
+    """The column that holds the text, in a data set that has several."""
 
 
 def _streamed(folder: str, credit: str, source: HubSplit) -> Published:
@@ -20,11 +23,13 @@ def _streamed(folder: str, credit: str, source: HubSplit) -> Published:
 
 
 _C4 = "Data: C4 (Raffel et al. 2020), from Common Crawl, ODC-BY."
+_MC4 = "Data: mC4 (Xue et al. 2021), from Common Crawl, ODC-BY."
 _UNFILTERED = HubSplit("allenai/c4", "en.noclean", "train")
 _WIKIPEDIA = HubSplit("wikimedia/wikipedia", "20231101.en", "train")
 
 CORPORA = {
     "reviews": Corpus(Packaged("corpus")),
+    "snippets": Corpus(Packaged("sentiment")),
     "c4": Corpus(_streamed("c4", _C4, HubSplit("allenai/c4", "en", "train"))),
     "c4_unfiltered": Corpus(_streamed("c4_unfiltered", _C4, _UNFILTERED)),
     "realnews": Corpus(_streamed("realnews", _C4, HubSplit("allenai/c4", "realnewslike", "train"))),
@@ -50,4 +55,12 @@ CORPORA = {
         _streamed("web_unfiltered", "Data: WCXB (Foley 2026), CC BY 4.0, a stand-in for Common Crawl.", _UNFILTERED),
         hub_credit=_C4,
     ),
+    **{
+        f"mc4_{language}": Corpus(_streamed(f"mc4_{language}", _MC4, HubSplit("allenai/c4", language, "train")))
+        for language in ("de", "fr", "ro")
+    },
+    **{
+        f"multi30k_{language}": Corpus(TASKS[f"multi30k_en_{language}"].origin, text=language)
+        for language in ("de", "fr")
+    },
 }

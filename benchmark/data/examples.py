@@ -1,12 +1,16 @@
 """A task's records as text to text."""
 
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from benchmark.data import templates
+from benchmark.data.entities import Mark
+from benchmark.data.rationales import with_rationale
 from benchmark.data.records import Record
-from benchmark.data.shapes import SHAPES, HiddenLabel, Row, Shape
+from benchmark.data.shapes import SHAPES, HiddenLabel, Row, Shape, tagged
 from benchmark.errors import InputError
 from benchmark.metrics.numbers import as_number
 
@@ -20,6 +24,14 @@ class Example(NamedTuple):
     extras: Mapping[str, Any]
     group: str
     """Examples that share it are held out together."""
+    target: str
+    """What a model learns to write: the first reference, after any rationale."""
+    plain: str
+    """The input without phrasing or shots."""
+    template: str
+    values: Mapping[str, str]
+    marks: Sequence[Mark]
+    """Where in the input its answer or its entities stand, for a head."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +43,21 @@ class Form:
     labels: Sequence[str] | None
     shape: str | None = None
     group: str | None = None
+    entities: Sequence[str] | None = None
+    """The types of entity. `shape` is then the column of the tags."""
+    phrasings: Sequence[str] | None = None
+    """Each example takes one of them in place of `input`."""
+    words: Sequence[str] | None = None
+    """In place of `labels`, in the references."""
+    rationale: str | None = None
+    extractive: bool | None = None
+    """Find the answer in the input."""
 
     @property
     def columns(self) -> list[str]:
         """Those that are read."""
-        named = [*templates.columns(self.input), *templates.columns(self.target), *filter(None, [self.group])]
+        used = [self.input, self.target, *(self.phrasings or ()), self.rationale or ""]
+        named = [*(column for template in used for column in templates.columns(template)), *filter(None, [self.group])]
         stored = [column for column in named if column not in self._shape.adds]
         return list(dict.fromkeys([*stored, *self._shape.needs, *self.nested]))
 
@@ -43,8 +65,10 @@ class Form:
     def nested(self) -> tuple[str, ...]:
         return self._shape.nested
 
-    @property
+    @cached_property
     def _shape(self) -> Shape:
+        if self.entities:
+            return tagged(self.entities, self.shape or "tags")
         return SHAPES[self.shape] if self.shape else _FLAT
 
     def examples(self, records: Iterable[tuple[object, Record]], *, training: bool) -> Iterator[Example]:
@@ -70,15 +94,37 @@ class Form:
             items = [value] if isinstance(value, str) else value
             variants = [values | {column: item} for values in variants for item in items]
         references = list(dict.fromkeys(self._answer(values) for values in variants))
-        text = templates.fill(self.input, variants[0])
+        values, plain = variants[0], templates.fill(self.input, variants[0])
+        choices = self.phrasings or [self.input]
+        template = choices[zlib.crc32(plain.encode()) % len(choices)] if self.phrasings else self.input
+        text = templates.fill(template, values) if self.phrasings else plain
         # A blank cell names no group.
-        group = variants[0][self.group].strip() if self.group else ""
-        return Example(text, references, row.extras, group or text)
+        group = values[self.group].strip() if self.group else ""
+        target = references[0]
+        if self.rationale:
+            target = with_rationale(templates.fill(self.rationale, values), target)
+        marks = _marks(template, values, row, references[0]) if self.extractive or self.entities else ()
+        return Example(text, references, row.extras, group or plain, target, plain, template, values, marks)
 
     def _answer(self, values: Mapping[str, str]) -> str:
         if not (answer := templates.fill(self.target, values)).strip():
             raise InputError(f"the target {self.target} is empty. Fill it in, or remove the row.")
-        return _label_word(answer, self.labels) if self.labels else answer
+        if not self.labels:
+            return answer
+        return (self.words or self.labels)[self.labels.index(_label_word(answer, self.labels))]
+
+
+def _marks(template: str, values: Mapping[str, str], row: Row, answer: str) -> list[Mark]:
+    """An answer whose place is not given is the first such text in the longest column that has it."""
+    shown, marked = templates.columns(template), row.marked
+    if not marked or marked[0] not in shown:
+        if not (holding := [column for column in shown if answer.strip() in values[column]]):
+            raise InputError(f'the answer "{answer[:_SHOWN]}" is not in the input, so no head can point at it.')
+        column = max(holding, key=lambda column: len(values[column]))
+        start = values[column].index(answer.strip())
+        marked = column, [Mark(start, start + len(answer.strip()))]
+    before = templates.fill(template, values).rindex(values[marked[0]])
+    return [Mark(mark.start + before, mark.end + before, mark.type) for mark in marked[1]]
 
 
 def _label_word(value: str, labels: Sequence[str]) -> str:

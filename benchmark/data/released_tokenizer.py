@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from benchmark.errors import InputError, is_disk_full
+from benchmark.errors import InputError, first_line, is_disk_full
 from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS
 
 _ADVICE = "Name a T5 or BERT model on the hub, such as google-t5/t5-small, or a folder that holds its tokenizer."
@@ -12,24 +12,27 @@ _LEFT_OUT: dict[str, Any] = {"added_tokens": [], "post_processor": None, "trunca
 _UNUSED = re.compile(r"\[unused_?\w*\d+\]")
 
 
-def read_released_tokenizer(location: str, revision: str | None) -> tuple[dict[str, Any], bool]:
-    """Its definition for the `tokenizers` library, and whether decoding removes the spaces before punctuation."""
+def open_tokenizer(location: str, revision: str | None) -> Any:
     from transformers import AutoTokenizer
 
     try:
-        released: Any = AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False)
+        return AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False)
     except Exception as error:  # the hub's client and each file's parser have their own kinds
         if is_disk_full(error):
             raise
-        reason = str(error).strip().partition("\n")[0][:300].rstrip(". ") or type(error).__name__
         raise InputError(
-            f'cannot load the tokenizer of "{location}": {reason}. {_ADVICE} Without a connection, use a folder.'
+            f'cannot load the tokenizer of "{location}": {first_line(error)}. '
+            "Name a model on the hub or, without a connection, a folder that holds its tokenizer."
         ) from None
+
+
+def read_released_tokenizer(released: Any, location: str) -> tuple[dict[str, Any], bool]:
+    """Its definition for the `tokenizers` library, and whether decoding removes the spaces before punctuation."""
     is_wordpiece = type(getattr(getattr(released, "backend_tokenizer", None), "model", None)).__name__ == "WordPiece"
     if fault := _wordpiece_fault(released) if is_wordpiece else _fault(released):
         raise InputError(f'the tokenizer of "{location}" {fault}. {_ADVICE}')
     definition = json.loads(released.backend_tokenizer.to_str())
-    pieces = _wordpieces_in_our_order(definition, released) if is_wordpiece else _pieces_only(definition)
+    pieces = _wordpieces_in_our_order(definition, released) if is_wordpiece else _pieces_only(definition, released)
     model = definition["model"] | {"vocab": pieces}
     return definition | _LEFT_OUT | {"model": model}, bool(released.clean_up_tokenization_spaces)
 
@@ -51,10 +54,13 @@ def _wordpieces_in_our_order(definition: dict[str, Any], released: Any) -> dict[
 
 
 def _fault(released: Any) -> str | None:
-    size, special = len(released), (released.pad_token_id, released.eos_token_id, released.unk_token_id)
+    (size, mark), special = (
+        _size_and_mark(released),
+        (released.pad_token_id, released.eos_token_id, released.unk_token_id),
+    )
     if special != tuple(range(FIRST_PIECE)):
         return f"has the ids {special} for padding, end and unknown, where T5 has (0, 1, 2)"
-    sentinels = released.convert_tokens_to_ids([f"<extra_id_{number}>" for number in range(SENTINELS)])
+    sentinels = released.convert_tokens_to_ids([f"{mark}<extra_id_{number}>" for number in range(SENTINELS)])
     if sentinels != [size - 1 - number for number in range(SENTINELS)]:
         return f"does not end in T5's {SENTINELS} sentinels, with <extra_id_0> as its last id"
     if not hasattr(released, "backend_tokenizer") or type(released.backend_tokenizer.model).__name__ != "Unigram":
@@ -66,10 +72,14 @@ def _fault(released: Any) -> str | None:
     return None
 
 
-def _pieces_only(definition: dict[str, Any]) -> list[Any]:
+def _size_and_mark(released: Any) -> tuple[int, str]:
+    """mT5's sentinels are pieces that start with a space mark. transformers may add 100 more, which no model has."""
+    last = released.get_vocab().get("\u2581<extra_id_0>")
+    return (len(released), "") if last is None else (last + 1, "\u2581")
+
+
+def _pieces_only(definition: dict[str, Any], released: Any) -> list[Any]:
     """So that no text, not even a literal "</s>", becomes a special id."""
-    vocabulary = definition["model"]["vocab"][
-        : max(added["id"] for added in definition["added_tokens"]) + 1 - SENTINELS
-    ]
+    vocabulary = definition["model"]["vocab"][: _size_and_mark(released)[0] - SENTINELS]
     # Text is split at spaces before it is matched, so a name with a space never matches.
     return [[f" {name}", score] for name, score in vocabulary[:FIRST_PIECE]] + vocabulary[FIRST_PIECE:]

@@ -2,13 +2,15 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmark.data.entities import OUTSIDE, Mark, marks_from_tags, tag_names, written
 from benchmark.errors import InputError
 from benchmark.metrics.numbers import as_number
 
@@ -28,6 +30,8 @@ class Row(NamedTuple):
     """Columns that replace the stored ones. A list gives the target a reference for each of its items."""
     extras: Mapping[str, Any] = {}
     """What scoring needs besides the references."""
+    marked: tuple[str, Sequence[Mark]] | None = None
+    """A column, and where in it the answer or the entities stand."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,47 @@ def _marked(values: Values) -> str:
 
 
 def _squad(values: Values, training: bool) -> Iterator[Row]:
-    yield Row({"answers": _answers(values, "answers", "text")})
+    answers, starts = _answers(values, "answers", "text"), _part(values, "answers").get("answer_start")
+    start = int(starts[0]) if isinstance(starts, list) and starts and str(starts[0]).isdecimal() else 0
+    is_there = values.get("context", "").startswith(answers[0], start)
+    yield Row({"answers": answers}, marked=("context", [Mark(start, start + len(answers[0]))]) if is_there else None)
+
+
+def _gsm8k(values: Values, training: bool) -> Iterator[Row]:
+    """Without the notes for a calculator, such as <<48/2=24>>."""
+    steps, mark, result = values["answer"].rpartition("####")
+    if not mark:
+        raise InputError('the answer has no "####" before its result. Correct the row.')
+    yield Row({"steps": " ".join(re.sub("<<.*?>>", "", steps).split()), "result": result.strip().replace(",", "")})
+
+
+def tagged(types: Sequence[str], column: str) -> Shape:
+    """Words in `tokens`, and a tag for each in `column`: lists, or text with spaces between."""
+    return Shape(partial(_tagged, tag_names(types), column), nested=("tokens", column), adds=("text", "entities"))
+
+
+def _tagged(names: Sequence[str], column: str, values: Values, training: bool) -> Iterator[Row]:
+    words, typed = (_items(values, key) for key in ("tokens", column))
+    if len(words) != len(typed):
+        raise InputError(f"there are {len(words)} tokens, but {len(typed)} tags. Give each token one tag.")
+    known = {name.casefold(): name for name in names} | {str(number): name for number, name in enumerate(names)}
+    for tag in (tag for tag in typed if tag.casefold() not in known):
+        raise InputError(
+            f'the tag "{tag[:80]}" is not {OUTSIDE}, nor B- or I- before one of the entities. Correct the row, or them.'
+        )
+    text, starts = " ".join(words), accumulate((len(word) + 1 for word in words), initial=0)
+    spans = [(start, start + len(word)) for start, word in zip(starts, words, strict=False)]
+    marks = marks_from_tags(spans, [known[tag.casefold()] for tag in typed])
+    yield Row({"text": text, "entities": written(text, marks)}, marked=("text", marks))
+
+
+def _items(values: Values, column: str) -> list[str]:
+    items = _part(values, column)
+    return (
+        list(map(str, items))
+        if isinstance(items, list)
+        else (items if isinstance(items, str) else values[column]).split()
+    )
 
 
 def _scitldr(values: Values, training: bool) -> Iterator[Row]:
@@ -132,6 +176,7 @@ SHAPES = {
     "record": Shape(_record, needs=("passage",), nested=("entities", "answers")),
     "wsc": Shape(_wsc, needs=("text", "span2_text", "span2_index", "label"), adds=("marked",)),
     "squad": Shape(_squad, nested=("answers",)),
+    "gsm8k": Shape(_gsm8k, needs=("answer",), adds=("steps", "result")),
     "scitldr": Shape(_scitldr, nested=("source", "target")),
     **{
         f"wmt_{language}": Shape(partial(_wmt, language), nested=("translation",), adds=("en", language))

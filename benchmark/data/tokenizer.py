@@ -8,28 +8,34 @@ import json
 import shutil
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from benchmark.data.base_tokenizer import END_MARKS, Tokenizer
-from benchmark.data.released_tokenizer import read_released_tokenizer
+from benchmark.data.released_tokenizer import open_tokenizer, read_released_tokenizer
 from benchmark.data.word_tokenizer import WordTokenizer, commonest_words
+from benchmark.data.wrapped_tokenizer import WrappedTokenizer
 from benchmark.errors import InputError
 from lightning_modules.checks import suggestion
 from lightning_modules.vocabulary import EOS, FIRST_PIECE, PAD, SENTINELS, UNKNOWN
+from lightning_modules.wrapped.framing import Framing
 
 KINDS = ("unigram", "bpe", "words", "bytes")
+OWN_FOLDER = "ablation-bench"
+"""The folder of an exported model that holds its tokenizer as we store it, and its description."""
 _BYTE_PIECES = FIRST_PIECE + 256
 MIN_VOCAB_SIZE = 300  # the special ids, the bytes, and some room for pieces
 
 _SPACE_MARK = "\u2581"  # sentencepiece's own sign for a space
 _SENTENCE = 1000  # characters; the trainer skips or overflows on very long sentences
 _KIND_FILE, _MODEL_FILE, _RELEASED_FILE = "kind.json", "spiece.model", "tokenizer.json"
-_WORDS_FILE, _OF_SOURCE = "words.json", "source."
+_WORDS_FILE, _OF_SOURCE, _OF_WRAPPED = "words.json", "source.", "wrapped."
+_FILES = (_KIND_FILE, _MODEL_FILE, _RELEASED_FILE, _WORDS_FILE)
 _NO_TEXT = "there is no text to train the tokenizer on. Check the corpus, or set tokenizer.kind: bytes."
 # What transformers closes up, in this order, for a tokenizer with `clean_up_tokenization_spaces`.
 _LOOSE_SPACES = (" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're")
@@ -63,6 +69,9 @@ class ByteTokenizer(SubwordTokenizer):
     def encode_arrays(self, texts: Sequence[str]) -> list[NDArray[np.int32]]:
         return [np.frombuffer(self._folded(text).encode(), np.uint8).astype(np.int32) + FIRST_PIECE for text in texts]
 
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        return [(place, place + 1) for place, character in enumerate(text) for _ in self._folded(character).encode()]
+
     def _decode_pieces(self, ids: list[int], starts_text: bool) -> str:
         # 0xFF is never valid UTF-8, so the unknown token shows as a replacement character.
         return bytes(0xFF if token == UNKNOWN else token - FIRST_PIECE for token in ids).decode(errors="replace")
@@ -74,31 +83,42 @@ class PieceTokenizer(SubwordTokenizer):
     def __init__(self, model: bytes, sentinels: int = SENTINELS) -> None:
         from sentencepiece import SentencePieceProcessor
 
-        self._processor = SentencePieceProcessor(model_proto=model)
+        self.processor = SentencePieceProcessor(model_proto=model)
         # sentencepiece adds a space at the start of a text, and removes it again. To avoid that in mid-text we
         # start with a NUL, which is never part of a piece.
-        self._nul = self._processor.piece_to_id("<0x00>")
-        self._space_mark = [self._processor.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
-        pieces = self._processor.id_to_piece(list(range(self._processor.get_piece_size())))
+        self._nul = self.processor.piece_to_id("<0x00>")
+        self._space_mark = [self.processor.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
+        pieces = self.processor.id_to_piece(list(range(self.processor.get_piece_size())))
         spelled_marks = {f"<0x{ord(mark):02X}>": mark for mark in END_MARKS}
         super().__init__([spelled_marks.get(piece, piece) for piece in pieces], sentinels)
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
         # Left to itself, the library would start a thread for each core of the machine at every call.
-        batch = self._processor.encode(texts, num_threads=1)
+        batch = self.processor.encode(texts, num_threads=1)
         return [self._spell_marks(text) if _SPACE_MARK in text else ids for text, ids in zip(texts, batch, strict=True)]
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """The pieces lose nothing, so their lengths in bytes add up to the text's, after the space that leads it."""
+        folded = " " + self._folded(text)
+        places = [max(place - 1, 0) for place, character in enumerate(folded) for _ in character.encode()]
+        sizes = [
+            1 if self.processor.is_byte(token) else len(self._pieces[token].replace(_SPACE_MARK, " ").encode())
+            for token in self.encode([text])[0]
+        ]
+        bounds = pairwise(accumulate(sizes, initial=len(places) - sum(sizes)))
+        return self._unfolded(text, ((places[start], places[end - 1] + (end > 1)) for start, end in bounds))
 
     def _spell_marks(self, text: str) -> list[int]:
         # A space mark in the text itself would come back as a space, unless it is spelled in bytes.
         first, *others = text.split(_SPACE_MARK)
-        ids = self._processor.encode(first)
+        ids = self.processor.encode(first)
         for other in others:
-            after_nul = self._processor.encode("\0" + other)
+            after_nul = self.processor.encode("\0" + other)
             ids += self._space_mark + after_nul[after_nul.index(self._nul) + 1 :]
         return ids
 
     def _decode_pieces(self, ids: list[int], starts_text: bool) -> str:
-        return self._processor.decode(ids) if starts_text else self._processor.decode([self._nul, *ids])[1:]
+        return self.processor.decode(ids) if starts_text else self.processor.decode([self._nul, *ids])[1:]
 
 
 class ReleasedTokenizer(SubwordTokenizer):
@@ -107,20 +127,23 @@ class ReleasedTokenizer(SubwordTokenizer):
     def __init__(self, definition: str, closes_up_spaces: bool, sentinels: int = SENTINELS) -> None:
         import tokenizers
 
-        self._backend = tokenizers.Tokenizer.from_str(definition)
-        self._loose_spaces = _LOOSE_SPACES if closes_up_spaces else ()
-        ids = self._backend.get_vocab()
+        self.backend = tokenizers.Tokenizer.from_str(definition)
+        self.closes_up_spaces = closes_up_spaces
+        ids = self.backend.get_vocab()
         super().__init__(sorted(ids, key=ids.__getitem__), sentinels)
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
-        return [encoding.ids for encoding in self._backend.encode_batch_fast(texts)]
+        return [encoding.ids for encoding in self.backend.encode_batch_fast(texts)]
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        return self.backend.encode(text).offsets
 
     def _decode_pieces(self, ids: list[int], starts_text: bool) -> str:
         # The library removes the space before the first piece, so in mid-text another piece goes first.
         lead = [] if starts_text else [FIRST_PIECE]
-        text = self._backend.decode(lead + [token for token in ids if token != UNKNOWN])
-        text = text.removeprefix(self._backend.decode(lead))
-        for loose in self._loose_spaces:
+        text = self.backend.decode(lead + [token for token in ids if token != UNKNOWN])
+        text = text.removeprefix(self.backend.decode(lead))
+        for loose in _LOOSE_SPACES if self.closes_up_spaces else ():
             text = text.replace(loose, loose.strip())
         return text
 
@@ -143,18 +166,44 @@ def train_tokenizer(texts: Iterable[str], kind: str, vocab_size: int, folder: Pa
 def join_tokenizers(source: Path, target: Path, source_size: int | None, folder: Path) -> None:
     """One for inputs and one for targets. A model keeps `source_size` rows for the first, or else one for each id."""
     for side, prefix in ((source, _OF_SOURCE), (target, "")):
-        for name in (_KIND_FILE, _MODEL_FILE, _RELEASED_FILE, _WORDS_FILE):
+        for name in _FILES:
             if (side / name).exists():
                 shutil.copyfile(side / name, folder / f"{prefix}{name}")
     _write_json(folder / _KIND_FILE, _read_json(target / _KIND_FILE) | {"source_size": source_size})
 
 
-def copy_released_tokenizer(location: str | Path, revision: str | None, folder: Path) -> None:
-    """`location` is a name on the hub or a folder. The copy loads without the hub and without transformers."""
-    definition, closes_up_spaces = read_released_tokenizer(str(location), revision)
+def copy_released_tokenizer(
+    location: str | Path, revision: str | None, folder: Path, framing: dict[str, Any] | None = None
+) -> None:
+    """`location` is a name on the hub or a folder. The copy loads without the hub.
+
+    `framing` is that of a wrapped model, whose tokenizer alone still needs transformers.
+    """
     folder.mkdir(parents=True, exist_ok=True)
-    _write_json(folder / _RELEASED_FILE, definition)
-    _write_json(folder / _KIND_FILE, {"kind": "released", "closes_up_spaces": closes_up_spaces})
+    if (exported := Path(location) / OWN_FOLDER).is_absolute() and exported.is_dir():
+        copy_tokenizer(exported, folder)
+        return
+    released = open_tokenizer(str(location), revision)
+    if framing:
+        with TemporaryDirectory() as saved:  # a step's folder has none inside it
+            released.save_pretrained(saved)
+            for path in filter(Path.is_file, Path(saved).iterdir()):
+                shutil.copyfile(path, folder / f"{_OF_WRAPPED}{path.name}")
+        _write_json(folder / _KIND_FILE, {"kind": "wrapped", "framing": framing})
+    elif type(released).__name__ == "ByT5Tokenizer":
+        _write_json(folder / _KIND_FILE, {"kind": "bytes"})
+    else:
+        definition, closes_up_spaces = read_released_tokenizer(released, str(location))
+        _write_json(folder / _RELEASED_FILE, definition)
+        _write_json(folder / _KIND_FILE, {"kind": "released", "closes_up_spaces": closes_up_spaces})
+
+
+def copy_tokenizer(source: Path, folder: Path) -> None:
+    """Without what else a step's folder holds."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in source.iterdir():
+        if path.name.startswith(_OF_WRAPPED) or path.name.removeprefix(_OF_SOURCE) in _FILES:
+            shutil.copyfile(path, folder / path.name)
 
 
 def load_tokenizer(folder: Path, sentinels: int = SENTINELS) -> Tokenizer:
@@ -173,6 +222,11 @@ def _load_one(folder: Path, prefix: str, sentinels: int) -> Tokenizer:
         tokenizer = ByteTokenizer(sentinels)
     elif saved["kind"] == "words":
         tokenizer = WordTokenizer(_read_json(folder / f"{prefix}{_WORDS_FILE}")["words"], sentinels)
+    elif saved["kind"] == "wrapped":
+        with TemporaryDirectory() as named:
+            for path in folder.glob(f"{_OF_WRAPPED}*"):
+                shutil.copyfile(path, Path(named, path.name.removeprefix(_OF_WRAPPED)))
+            tokenizer = WrappedTokenizer(open_tokenizer(named, None), Framing.from_json(saved["framing"]))
     elif saved["kind"] == "released":
         definition = (folder / f"{prefix}{_RELEASED_FILE}").read_text(encoding="utf-8")
         tokenizer = ReleasedTokenizer(definition, saved["closes_up_spaces"], sentinels)

@@ -9,9 +9,10 @@ from benchmark.data.base_tokenizer import UNKNOWN_TEXT, Tokenizer
 from lightning_modules.vocabulary import EOS, FIRST_PIECE, PAD, UNKNOWN
 
 # Marks inside a word stay in it, as in 1,000.5, don't and well-known. Unlike re's, this \w takes combining marks.
-_WORD = regex.compile(r"\w+(?:(?:[-'\u2019./]|(?<=\d)[,:](?=\d))\w+)*|\S")
-_LOOSE_SPACE = regex.compile(r" (?=[.,;:!?%)\]}](?: |$))|(?<=(?:^| )[(\[{$]) ")
-_UNKNOWN_WORD = "UNK"  # BLEU would count brackets around it as two more words
+WORD = r"\w+(?:(?:[-'\u2019./]|(?<=\d)[,:](?=\d))\w+)*|\S"
+LOOSE_SPACE = r" (?=[.,;:!?%)\]}](?: |$))|(?<=[(\[{$])(?<![^ ].) "
+UNKNOWN_WORD = "UNK"  # BLEU would count brackets around it as two more words
+_WORD, _LOOSE_SPACE = regex.compile(WORD), regex.compile(LOOSE_SPACE)
 
 
 class WordTokenizer(Tokenizer):
@@ -32,7 +33,10 @@ class WordTokenizer(Tokenizer):
 
     def decode(self, ids: Iterable[int], input: str = "") -> str:
         words = self.pieces((token for token in ids if token not in (PAD, EOS)), input)
-        return _LOOSE_SPACE.sub("", " ".join(_UNKNOWN_WORD if word == UNKNOWN_TEXT else word for word in words))
+        return _LOOSE_SPACE.sub("", " ".join(UNKNOWN_WORD if word == UNKNOWN_TEXT else word for word in words))
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        return self._unfolded(text, (word.span() for word in _WORD.finditer(self._folded(text))))
 
     def unknown_words(self, text: str) -> list[str]:
         return [word for word in _WORD.findall(self._folded(text)) if word not in self._ids]

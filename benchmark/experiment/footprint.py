@@ -19,16 +19,23 @@ class Footprint:
 
     @classmethod
     def of(
-        cls, model: ModelConfig, rows: int | Rows, length: int, batch_size: int, adapter_size: int | None = None
+        cls,
+        model: ModelConfig,
+        rows: int | Rows,
+        length: int,
+        batch_size: int,
+        adapter_size: int | None = None,
+        recomputes: bool = False,
     ) -> "Footprint":
         """`length` is that of the inputs and targets together."""
         depth = max(model.encoder_depth, model.decoder_depth)
         # A gate keeps its input, its output and the other factor besides.
         feed_forward = (5 if model.is_gated else 2) * model.d_ff
-        layer = 10 * model.d_model + 4 * model.attention_width + feed_forward + model.heads * length
+        keys = min(length, 3 * model.local_radius) if model.local_radius and model.encoder_depth else length
+        layer = 10 * model.d_model + 4 * model.attention_width + feed_forward + model.heads * keys
         if adapter_size:
             layer += 3 * model.d_model + 2 * adapter_size
-        numbers_per_token = depth * layer + Rows.of(rows).target // 2
+        numbers_per_token = (depth * model.d_model + layer if recomputes else depth * layer) + Rows.of(rows).target // 2
         if model.family.is_recurrent:
             # Additive attention keeps a vector for each pair of a source and a target token.
             in_attention = model.family.attends * (model.d_model if model.attention == "additive" else 1) * length // 2

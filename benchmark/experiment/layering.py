@@ -53,6 +53,7 @@ def revived(below: Layer, arm: list[Layer]) -> Layer:
 
 
 def build(stacked: Layer) -> Settings:
+    stacked = pretrained.fitted(stacked)
     tree: dict[str, Any] = _tree(stacked) | {stage: None for stage in STAGES if stage in stacked}
     if released := pretrained.released(stacked):
         tree["model"] = dict(released.sizes) | tree["model"]
@@ -61,7 +62,7 @@ def build(stacked: Layer) -> Settings:
 
 def build_section(stacked: Layer, section: str) -> Any:
     """One section, such as `pretrain.corpus`, whether or not its stage is on."""
-    prefix = f"{section}."
+    prefix, stacked = f"{section}.", pretrained.fitted(stacked) if section in STAGES else stacked
     inside = {key.removeprefix(prefix): assignment for key, assignment in stacked.items() if key.startswith(prefix)}
     return _section(KEYS[section].kind, prefix, _tree(inside), stacked)
 

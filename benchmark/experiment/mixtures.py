@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from benchmark.data import catalogue
 from benchmark.experiment.arms import Arm
+from benchmark.experiment.asking import as_trained
 from benchmark.experiment.document import Node, from_python
 from benchmark.experiment.tasks import Task, read_tasks
 from lightning_modules.checks import suggestion
 
-ALL, OTHERS = "all", "others"
+ALL, OTHERS, OTHER_FAMILIES = "all", "others", "other_families"
 
 
 class Member(NamedTuple):
@@ -28,7 +29,15 @@ class Mixtures:
         self._from_catalogue = cache(self._read_task)
 
     def members(self, arm: Arm, stage: str, names: tuple[str, ...] | None, scored: Task) -> list[Member]:
-        """With no names, fine-tuning is on the task that is scored, and pre-training on none."""
+        """With no names, fine-tuning is on the task that is scored, and pre-training on none.
+
+        An encoder-only model leaves out those that it has no head for.
+        """
+        members = self._members(arm, stage, names, scored)
+        can_learn = [each for each in members if each.leaf.head or arm.settings.model.family.generates]
+        return [each._replace(leaf=as_trained(arm, each.leaf, each.owner)) for each in can_learn]
+
+    def _members(self, arm: Arm, stage: str, names: tuple[str, ...] | None, scored: Task) -> list[Member]:
         if names is None:
             return [Member(leaf, scored) for leaf in scored.leaves] if stage == "finetune" else []
         node = arm.stacked_for(scored)[f"{stage}.mixture.tasks"].node
@@ -56,7 +65,17 @@ class Mixtures:
         if wanted == OTHERS:
             left_out = {leaf.same_data for leaf in scored.leaves}
             return [each for each in everything if each.leaf.same_data not in left_out]
-        known = [*(task.name for task in arm.tasks), ALL, OTHERS, *catalogue.TASKS, *catalogue.BENCHMARKS]
+        if wanted == OTHER_FAMILIES:
+            left_out = {name for leaf in scored.leaves for name in (leaf.kin, leaf.same_data)}
+            return [each for each in everything if left_out.isdisjoint((each.leaf.kin, each.leaf.same_data))]
+        known = [
+            *(task.name for task in arm.tasks),
+            ALL,
+            OTHERS,
+            OTHER_FAMILIES,
+            *catalogue.TASKS,
+            *catalogue.BENCHMARKS,
+        ]
         if wanted not in known:
             raise node.error(f'unknown task "{name}". {suggestion(name, dict.fromkeys(known))}')
         task = self._from_catalogue(wanted, node.place)

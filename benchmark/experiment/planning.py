@@ -1,20 +1,25 @@
 """From an arm's settings to the steps of its runs."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 from benchmark.experiment import sizes
 from benchmark.experiment.arms import Arm
+from benchmark.experiment.asking import as_scored
 from benchmark.experiment.loading import Experiment
 from benchmark.experiment.preparing import Preparation
 from benchmark.experiment.series import numbered, series
 from benchmark.experiment.settings import Evaluation, Settings
-from benchmark.experiment.stages import GUESSED_EXAMPLES, Stage, Stages, ranked_labels
+from benchmark.experiment.stages import GUESSED_EXAMPLES, Stage, Stages, way_of_answering
 from benchmark.experiment.step import MEMBER_STRIDE, Recipe, Step, changed_fields, digest
+from benchmark.experiment.suitability import check_suitable, no_head
 from benchmark.experiment.tasks import Task
+from benchmark.metrics import TEXT_METRICS
+from benchmark.metrics.reporting import PHRASING, reported
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +29,11 @@ class Run:
     arm: Arm
     seed: int
     scores: dict[Task, Step]
+    """Without the tasks that its model cannot do."""
+
+    def reported(self, task: Task) -> Sequence[str]:
+        """The names of all the task's scores, the table's first."""
+        return _reported(self.scores[task].recipe)
 
     @property
     def fingerprint(self) -> str:
@@ -35,9 +45,15 @@ class Run:
     def scored_examples(self, task: Task) -> list[object]:
         """Other input templates or label words are fair things to compare. Other rows or answers are another test."""
         predictions = self.predictions(task)
-        sources = [step.recipe.spec["source"] for step in series(predictions.inputs, "examples")]
+        sources = [step.recipe.spec["source"] for step in _one_phrasing(predictions.recipe, predictions.inputs)]
         return [
             *(source.get(key) for source in sources for key in ("contents", "packaged", "hub", "target")),
+            # A likelihood covers the rationale too.
+            *(
+                source["rationale"]
+                for source in sources
+                if "rationale" in source and task.metrics[0] not in TEXT_METRICS
+            ),
             predictions.recipe.spec["evaluate"].get("limit"),
         ]
 
@@ -64,6 +80,17 @@ class Run:
         return stages
 
 
+@lru_cache(maxsize=1024)
+def _reported(scoring: Recipe) -> list[str]:
+    return reported(scoring.spec)
+
+
+def _one_phrasing(predicting: Recipe, inputs: dict[str, Step]) -> list[Step]:
+    """The examples that are scored, each once."""
+    files = (re.sub(rf"(^|/){PHRASING}\d+$", "", part["name"]) for part in predicting.spec["sets"])
+    return list(dict(zip(files, series(inputs, "examples"), strict=True)).values())
+
+
 def is_pretraining(step: Step) -> bool:
     return step.recipe.spec.get("stage") == "pretrain"
 
@@ -83,10 +110,13 @@ class Planner:
         """A tuning trial is scored on a part of the training data, and trained on the rest."""
         name, pretrain = f"{arm.name} (trial)" if trial else arm.name, arm.settings.pretrain
         runs = [Run(arm, seed, {}) for seed in seeds]
+        check_suitable(arm)
         released = self.preparation.released(arm)
         pretraining, starts = None, [[released] * arm.settings.ensemble.members for _ in seeds]
         for task in tasks:
-            own = arm.settings_for(task)
+            own, heads = arm.settings_for(task), {leaf.head for leaf in task.leaves}
+            if None in heads and not own.model.family.generates:
+                continue
             if pretrain and (pretraining is None or pretrain.mixture.tasks):
                 pretraining = self._stages.stage(arm, "pretrain", task, f"{name}: pre-train", trial)
                 starts = [_pretrained(pretraining, seed, released, own) for seed in seeds]
@@ -94,16 +124,22 @@ class Planner:
             if own.finetune:
                 last = self._stages.stage(arm, "finetune", task, f"{name}: fine-tune {task.name}", trial)
                 models = [_trained(last, seed, members) for seed, members in zip(seeds, starts, strict=True)]
+            learnt = last.heads if last else set(arm.released.heads if arm.released else ())
+            if not (own.model.family.generates or heads <= learnt):
+                continue
             split = "train" if trial else own.evaluate.split
             predicting, inputs = self._predicting(f"{name}: predict {task.name}", arm, task, split, last)
-            scoring = Recipe("score", f"{name}: score {task.name}", task.scoring(split))
+            scoring = Recipe("score", f"{name}: score {task.name}", as_scored(arm, task, task).scoring(split))
             limit = own.evaluate.limit
-            overlap = None if trial else self._overlap(task.name, limit, *_scored_and_seen(inputs, pretraining, last))
+            scored = _one_phrasing(predicting, inputs)
+            overlap = None if trial else self._overlap(task.name, limit, *_scored_and_seen(scored, pretraining, last))
             for run, members in zip(runs, models, strict=True):
                 # Released weights with no training are the same for every seed.
                 seed = run.seed if last else None
                 predictions = Step(predicting, seed, **inputs, **numbered("model", members))
                 run.scores[task] = Step(scoring, seed, predictions=predictions, overlap=overlap)
+        if not runs[0].scores and len(tasks) == len(arm.tasks):
+            raise no_head(arm)
         return runs
 
     def precision(self, settings: Settings) -> str:
@@ -122,8 +158,8 @@ class Planner:
         places = {name: place for place, name in enumerate(last.tasks)} if last else {}
         judges = places if last and "selection" in last.recipe.spec else {}
         sets, examples = [], []
-        for name, leaf, key in task.scored_sets(split):
-            sets.append({"name": name, "judge": judges.get(leaf.name), "ranked": ranked_labels(leaf, evaluate)})
+        for name, leaf, key in as_scored(arm, task, task).scored_sets(split):
+            sets.append({"name": name, "judge": judges.get(leaf.name), **way_of_answering(leaf, evaluate)})
             examples.append(self.preparation.examples(leaf, split, part, tokenizer, key))
         spec = sizes.model_spec(arm, adapters) | {
             "precision": self.precision(settings),
@@ -139,21 +175,21 @@ class Planner:
         return recipe, {"tokenizer": tokenizer, **numbered("examples", examples)}
 
 
-def _scored_and_seen(
-    predicting: dict[str, Step], *stages: Stage | None
-) -> tuple[tuple[Step, ...], tuple[Step, ...], Step | None]:
-    """The examples that are scored, those that are trained on, and the corpus."""
+def _scored_and_seen(scored: list[Step], *stages: Stage | None) -> tuple[tuple[Step, ...], ...]:
+    """The examples that are scored, those that are trained on, and the corpora."""
     inputs = [stage.inputs for stage in stages if stage]
     training = {step.id: step for each in inputs for step in series(each, "examples")}
-    return tuple(series(predicting, "examples")), tuple(training.values()), inputs[0].get("corpus") if inputs else None
+    corpora = series(inputs[0], "corpus") if inputs else ()
+    return tuple(scored), tuple(training.values()), tuple(corpora)
 
 
 def _overlap(
-    task: str, limit: int | None, scored: tuple[Step, ...], training: tuple[Step, ...], corpus: Step | None
+    task: str, limit: int | None, scored: tuple[Step, ...], training: tuple[Step, ...], corpora: tuple[Step, ...]
 ) -> Step | None:
-    recipe = Recipe("overlap", f"look for {task} in the training data", {"limit": limit})
-    inputs = numbered("examples", scored) | numbered("training", training)
-    return Step(recipe, None, corpus=corpus, **inputs) if training or corpus else None
+    spec = {"limit": limit} | ({"by_head": True} if "head" in scored[0].recipe.spec else {})
+    recipe = Recipe("overlap", f"look for {task} in the training data", spec)
+    inputs = numbered("examples", scored) | numbered("training", training) | numbered("corpus", corpora)
+    return Step(recipe, None, **inputs) if training or corpora else None
 
 
 def _pretrained(stage: Stage, seed: int, released: Step | None, settings: Settings) -> list[Step | None]:
@@ -174,5 +210,5 @@ def _trained(stage: Stage, seed: int, starts: Sequence[Step | None]) -> list[Ste
 
 def _decoding(evaluate: Evaluation) -> dict[str, Any]:
     """Without what the inputs and sets say already, or greedy decoding ignores."""
-    ignored = ("split", "rank_labels", *["length_penalty"] * (evaluate.beams == 1))
+    ignored = ("split", "rank_labels", "phrasings", "shots", *["length_penalty"] * (evaluate.beams == 1))
     return {key: value for key, value in changed_fields(evaluate).items() if key not in ignored}

@@ -1,7 +1,9 @@
 """The steps that turn an experiment's files into tokens."""
 
+import json
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -69,7 +71,7 @@ class Preparation:
     def tokenizer(self, arm: Arm) -> Step:
         settings = arm.settings.tokenizer
         if model := arm.released:
-            return self._copied_tokenizer(model.location, model.revision, model.files)
+            return self._copied_tokenizer(model.location, model.revision, model.files, model.wrapped)
         if not settings.separate:
             return self._one_tokenizer(arm, settings, None)
         of_source = settings.of_source()
@@ -87,11 +89,11 @@ class Preparation:
         on_corpus = settings.train_on == "corpus" and (self._has_corpus or "tokenizer.train_on" in arm.stacked)
         return self._tokenizer_step(settings, None if on_corpus and not side else tuple(arm.tasks), side)
 
-    def corpus(self, arm: Arm) -> Step:
-        return self._corpus_step(_corpus_of(arm), self.tokenizer(arm))
+    def corpora(self, arm: Arm) -> list[Step]:
+        return [self._corpus_step(corpus, self.tokenizer(arm)) for corpus in _corpora_of(arm)]
 
-    def corpus_credit(self, arm: Arm) -> str | None:
-        return self._corpus_data(_corpus_of(arm)).credit
+    def corpus_credits(self, arm: Arm) -> list[str | None]:
+        return [self._corpus_data(corpus).credit for corpus in _corpora_of(arm)]
 
     def released(self, arm: Arm) -> Step | None:
         """The step that holds the weights of `model.pretrained`."""
@@ -100,17 +102,22 @@ class Preparation:
 
     def _fetch_weights(self, model: Released, tokenizer: Step) -> Step:
         spec = self._describe_released(model.location, model.revision, model.files)
-        recipe = Recipe("released", f"load {model.location}", spec, {"location": model.location})
+        context = {key: getattr(model, key) for key in ("location", "is_exported", "wrapped", "sentinels")}
+        recipe = Recipe("released", f"load {model.location}", spec, context)
         return Step(recipe, None, tokenizer=tokenizer)
 
-    def _copy_tokenizer(self, location: str, revision: str | None, files: tuple[Path, ...]) -> Step:
+    def _copy_tokenizer(
+        self, location: str, revision: str | None, files: tuple[Path, ...], wrapped: str | None = None
+    ) -> Step:
         spec = {"released": self._describe_released(location, revision, files)}
+        spec |= {"framing": json.loads(wrapped)["framing"]} if wrapped else {}
         return Step(Recipe("tokenizer", f"copy the tokenizer of {location}", spec, {"location": location}))
 
     def _describe_released(self, location: str, revision: str | None, files: tuple[Path, ...]) -> dict[str, Any]:
         """A folder is known by its content, so that it can be moved."""
         if files:
-            return {"contents": {path.name: self._file_hash(path) for path in files}, "revision": None}
+            contents = {path.relative_to(location).as_posix(): self._file_hash(path) for path in files}
+            return {"contents": contents, "revision": None}
         return {"name": location, "revision": revision}
 
     def _make_tokenizer(self, settings: TokenizerSettings, tasks: tuple[Task, ...] | None, side: str | None) -> Step:
@@ -119,7 +126,7 @@ class Preparation:
             chosen = {key: value for key, value in chosen.items() if key in ("kind", "lowercase")}
             return Step(Recipe("tokenizer", "make the tokenizer", {"tokenizer": chosen, "sources": []}))
         if tasks is None:
-            sources = [self._corpus_data(_corpus_of(self._tokenizer_arm))]
+            sources = list(map(self._corpus_data, _corpora_of(self._tokenizer_arm)))
         else:
             sources = [self._split_data(leaf, "train", "") for task in tasks for leaf in task.leaves]
         spec = {"tokenizer": chosen, "sources": [source.spec for source in sources]} | ({"side": side} if side else {})
@@ -139,13 +146,19 @@ class Preparation:
         spec: dict[str, Any] = {"source": data.spec, "part": part}
         if task.form.shape and split == "train" and part != "held_out":
             spec["training"] = True
+        context, inputs = {"source": data.context}, data.inputs
+        if count := task.asking.shots:
+            solved = self._split_data(task, "train", "")
+            spec["shots"] = {"source": solved.spec, "count": count, "input_length": task.asking.input_length}
+            context, inputs = context | {"shots": solved.context}, inputs | solved.inputs
         label = f"tokenize {task.name} ({f'{split}/{key}' if key else split})"
-        return Step(Recipe("examples", label, spec, {"source": data.context}), None, tokenizer=tokenizer, **data.inputs)
+        return Step(Recipe("examples", label, spec | task.head_spec, context), None, tokenizer=tokenizer, **inputs)
 
     def _describe_corpus(self, corpus: NamedCorpus) -> Described:
         settings, folder, place, _ = corpus
-        name, form = settings.path.strip(), {"text": settings.text, **_cleaning(corpus)}
-        entry = CORPORA.get(name.lower())
+        entry = CORPORA.get((name := settings.path.strip()).lower())
+        settings = replace(settings, text=entry.text) if entry and entry.text else settings
+        form = {"text": settings.text, **_cleaning(corpus)}
         if entry:
             splits = entry.origin.splits(self._experiment.data_dir, place)
             if isinstance(entry.origin, Published) and "train" not in splits:
@@ -164,8 +177,8 @@ class Preparation:
             raise InputError(f'{place}: the corpus "{settings.path}" takes no text or encoding. Remove them.')
         credit = entry.origin.credit if entry else None
         if files.hub:
-            blend = entry.blend if entry else ()
-            wanted = f"train.jsonl, with the column {settings.text}, in DIR/{name.lower()}" if entry else None
+            blend, folder_name = (entry.blend, getattr(entry.origin, "folder", "")) if entry else ((), "")
+            wanted = f"train.jsonl, with the column {settings.text}, in DIR/{folder_name}" if entry else None
             inputs = self._pinned([source for source, _ in blend] or [files.hub], place, wanted)
             spec = {"blend": blend} if blend else {"hub": files.hub}
             return Described(spec | form, {"place": place}, inputs, (entry and entry.hub_credit) or credit)
@@ -177,7 +190,7 @@ class Preparation:
     def _describe_split(self, task: Task, split: str, key: str) -> Described:
         files, place, form = task.files(split, key), task.node.message(""), task.form
         spec = {"input": form.input, "target": form.target, "labels": form.labels}
-        spec |= {name: value for name, value in (("shape", form.shape), ("group", form.group)) if value}
+        spec |= {option.name: value for option in fields(form) if (value := getattr(form, option.name))}
         if files.hub and task.published:
             names = ", ".join(f"{name.replace('/', '_')}.jsonl" for name in task.splits)
             wanted = f"{names}, with the columns {', '.join(form.columns)}, in DIR/{task.published.folder}"
@@ -223,14 +236,22 @@ def hub_input(source: HubSplit) -> str:
     return f"hub:{source.name}" + (f"@{source.branch}" if source.branch else "")
 
 
-def _corpus_of(arm: Arm) -> NamedCorpus:
+def _corpora_of(arm: Arm) -> list[NamedCorpus]:
     pretrain = arm.settings.pretrain
     settings = pretrain.corpus if pretrain else build_section(arm.stacked, "pretrain.corpus")
     node, bad_words = arm.stacked["pretrain.corpus.path"].node, None
     if settings.bad_words:
         listed = arm.stacked["pretrain.corpus.bad_words"].node
         bad_words = listed.folder, listed.message("")
-    return NamedCorpus(settings, node.folder, node.message(""), bad_words)
+    corpora = [NamedCorpus(settings, node.folder, node.message(""), bad_words)]
+    if listed_too := arm.stacked.get("pretrain.mixture.corpora"):
+        for name in listed_too.value or ():
+            # C4's rules keep only English, and a catalogue's corpus has its own column and encoding.
+            own = CorpusSettings(tokens=settings.tokens) if name.lower() in CORPORA else replace(settings, clean=False)
+            corpora.append(
+                NamedCorpus(replace(own, path=name), listed_too.node.folder, listed_too.node.message(""), None)
+            )
+    return corpora
 
 
 def _cleaning(corpus: NamedCorpus) -> dict[str, Any]:

@@ -19,7 +19,11 @@ MAX_LENGTH = 65_536
 MAX_BATCH_SIZE = 2**20
 MAX_MEMBERS = 100
 AS_BASELINE = "baseline"
-OF_MIXED_TASKS = ("finetune.input_length", "finetune.target_length", "finetune.train_limit", "finetune.packed")
+MAX_SHOTS = 256
+OF_MIXED_TASKS = tuple(
+    f"finetune.{key}"
+    for key in ("input_length", "target_length", "train_limit", "packed", "phrasings", "shots", "rationale")
+)
 """What a task follows in a pre-training mixture too."""
 
 
@@ -71,7 +75,7 @@ class TokenizerSettings:
 @dataclass(frozen=True)
 class ModelSettings(ModelConfig):
     pretrained: str | None = None
-    """Released T5 weights to start from, by hub name or folder. They bring their sizes and tokenizer."""
+    """Released or exported weights to start from, by hub name or folder. They bring their sizes and tokenizer."""
 
 
 @dataclass(frozen=True)
@@ -137,7 +141,7 @@ class Budget:
 @dataclass(frozen=True)
 class TaskMixture:
     tasks: tuple[str, ...] | None = None
-    """Names of tasks, `all` of the experiment's, or the `others` than the one that is scored."""
+    """Names of tasks, `all` of the experiment's, the `others` than the one that is scored, or `other_families`."""
     rule: str = "proportional"
     """`equal`, or `proportional` to the number of examples."""
     cap: int | None = None
@@ -159,6 +163,8 @@ class TaskMixture:
 class PretrainingMixture(TaskMixture):
     corpus: bool = True
     """The corpus is one of the sources."""
+    corpora: tuple[str, ...] | None = None
+    """Further corpora, such as other languages, each a source of its own. They are read as the first is."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -210,9 +216,9 @@ class Pretraining:
 
     def __post_init__(self) -> None:
         require_at_least(self, 1, "batch_size", "micro_batch", "repeats")
-        if self.repeats and (self.budget.epochs or self.mixture.tasks):
-            message = "repeats needs a budget of steps, tokens or flops, and no tasks in the mixture. Remove it."
-            raise SettingError(message, "repeats", "budget.epochs", "mixture.tasks")
+        if self.repeats and (self.budget.epochs or self.mixture.tasks or self.mixture.corpora):
+            message = "repeats needs a budget of steps, tokens or flops, one corpus, and no tasks in the mixture."
+            raise SettingError(f"{message} Remove it.", "repeats", "budget.epochs", "mixture.tasks", "mixture.corpora")
         _require_at_most(self, MAX_BATCH_SIZE, "batch_size")
         _require_length(self, 4, "input_length")
         try:
@@ -225,9 +231,13 @@ class Pretraining:
 class Finetuning:
     mixture: TaskMixture = field(default_factory=TaskMixture)
     method: str = "full"
-    """One of full, adapters, gradual_unfreezing."""
+    """One of full, adapters, lora, gradual_unfreezing."""
     adapter_size: int = 128
     """The inner width of the adapters, with that method."""
+    lora_rank: int = 8
+    """The rank of LoRA's updates, with that method."""
+    lora_alpha: float = 16.0
+    """LoRA's updates are scaled by lora_alpha / lora_rank."""
     budget: Budget = field(default_factory=lambda: Budget(steps=2**18))
     batch_size: int = 128
     """Examples in a step, over all devices."""
@@ -247,11 +257,20 @@ class Finetuning:
     """Training stops after this many checks in a row that found no better checkpoint."""
     scheduled_sampling: float = 0.0
     """The share of the decoder's inputs that are its own draws. It rises to this from 0."""
+    phrasings: int | None = None
+    """Examples take one of the task's first so many phrasings; 0 is its `input`. Unset: those that the file lists."""
+    shots: int = 0
+    """Solved examples before each input."""
+    rationale: bool = True
+    """In a task that has a rationale, the model writes it before the answer."""
 
     def __post_init__(self) -> None:
         require_share(self, "scheduled_sampling", allow_zero=True, allow_one=True)
         require_choice(self, "method", METHODS)
-        require_at_least(self, 1, "batch_size", "micro_batch", "train_limit", "adapter_size", "patience")
+        require_at_least(self, 1, "batch_size", "micro_batch", "train_limit", "adapter_size", "lora_rank", "patience")
+        require_positive(self, "lora_alpha")
+        require_at_least(self, 0, "phrasings", "shots")
+        _require_at_most(self, MAX_SHOTS, "shots")
         _require_at_most(self, MAX_BATCH_SIZE, "batch_size")
         _require_length(self, 2, "input_length", "target_length")
 
@@ -272,11 +291,16 @@ class Evaluation:
     """Beam search divides a log-probability by ((5 + length) / 6) to this power."""
     rank_labels: bool = False
     """In a task with labels, the prediction is the likeliest label, and not generated text."""
+    phrasings: int | None = None
+    """The score is the mean over the task's first so many phrasings; 0 is its `input`. Unset: as in fine-tuning."""
+    shots: int | None = None
+    """Solved examples before each input. Unset: as in fine-tuning."""
 
     def __post_init__(self) -> None:
         require_choice(self, "split", ("validation", "test"))
         require_at_least(self, 1, "limit", "batch_size", "beams")
-        require_at_least(self, 0, "length_penalty")
+        require_at_least(self, 0, "length_penalty", "phrasings", "shots")
+        _require_at_most(self, MAX_SHOTS, "shots")
         _require_at_most(self, 10, "length_penalty")
         _require_at_most(self, 256, "beams")
         _require_length(self, 1, "max_length")
@@ -310,6 +334,8 @@ class Settings:
     """Processes for each run, on each node. Unset: what the run needs."""
     checkpoint_seconds: float = 300.0
     """Time between checkpoints."""
+    checkpoint_activations: bool = False
+    """Saves memory by computing each layer's activations again in the backward pass."""
     slurm: dict[str, Any] = field(default_factory=dict)
     """Options for submitit, such as `slurm.partition` or `slurm.gpus_per_node`."""
 
@@ -325,12 +351,24 @@ class Settings:
             raise SettingError(f"{message} Keep that stage.", "ensemble.members", "ensemble.from", "finetune")
         if self.finetune:
             self.model.require_method(self.finetune.method)
+        self._check_encoder_only()
         if self.tokenizer.separate and self.model.family.copies:
             message = "pointer_generator copies ids from the input, so both sides need one tokenizer."
             raise SettingError(f"{message} Set tokenizer.separate: false.", "tokenizer.separate", "model.architecture")
         if self.tokenizer.separate and self.pretrain and self.pretrain.mixture.corpus:
             message = "an objective makes inputs and targets from the same tokens, so a corpus needs one tokenizer."
             raise SettingError(f"{message} Set pretrain: null, or tokenizer.separate: false.", "tokenizer.separate")
+
+    def _check_encoder_only(self) -> None:
+        generates, of_model = self.model.family.generates, ("model.architecture", "model.pretrained")
+        objective = self.pretrain and self.pretrain.mixture.corpus and self.pretrain.objective.name
+        if objective and generates == (objective == "masked_lm"):
+            message = f"an encoder-only model writes no text, so it cannot take {objective}; use masked_lm."
+            if generates:
+                message = f"masked_lm is for an encoder-only model, so {self.model.architecture} must use bert_style."
+            raise SettingError(message, "pretrain.objective.name", *of_model)
+        if not generates and self.ensemble.members > 1:
+            raise SettingError("only models that generate form an ensemble. Remove it.", "ensemble.members", *of_model)
 
 
 def require_encoding(encoding: str) -> None:
@@ -348,5 +386,5 @@ def _require_length(settings: object, minimum: int, *keys: str) -> None:
 
 def _require_at_most(settings: object, maximum: int, *keys: str) -> None:
     for key in keys:
-        if getattr(settings, key) > maximum:
+        if (getattr(settings, key) or 0) > maximum:
             raise SettingError(f"{key} is {getattr(settings, key)}, but must be at most {maximum}.", key)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from benchmark.experiment import sizes
 from benchmark.experiment.arms import Arm
+from benchmark.experiment.asking import as_scored
 from benchmark.experiment.loading import Experiment
 from benchmark.experiment.mixtures import Member, Mixtures
 from benchmark.experiment.preparing import Preparation
@@ -15,6 +16,7 @@ from benchmark.experiment.settings import AS_BASELINE, Evaluation, Finetuning, P
 from benchmark.experiment.step import Recipe, Step, changed_fields
 from benchmark.experiment.tasks import Task
 from benchmark.experiment.workload import MATCHED, cost_spec
+from lightning_modules.heads import Head
 
 GUESSED_EXAMPLES = 1000
 _GUESSED_STEPS = 1000
@@ -26,6 +28,7 @@ class Stage(NamedTuple):
     """Without the weights that it starts from."""
     tasks: list[str]
     """The names of those that it trains on."""
+    heads: set[Head | None]
 
 
 class Stages:
@@ -46,16 +49,22 @@ class Stages:
             "budget": changed_fields(stage.budget),
             "batch_size": stage.batch_size,
             "precision": self._precision(settings),
-            "tasks": [_task_spec(arm.handling_of(member.owner), member.share) for member in members],
+            "tasks": [_task_spec(arm.handling_of(each.owner), each.share) | each.leaf.head_spec for each in members],
         }
         inputs = {"tokenizer": (tokenizer := self._preparation.tokenizer(arm))}
         lengths = [task["input_length"] + task["target_length"] for task in spec["tasks"]]
         if isinstance(stage, Pretraining) and stage.mixture.corpus:
-            inputs["corpus"] = self._preparation.corpus(arm)
+            inputs |= numbered("corpus", corpora := self._preparation.corpora(arm))
             spec |= _corpus_spec(stage, alone=not members)
-            lengths.append(2 * stage.input_length)
+            lengths += [2 * stage.input_length] * len(corpora)
+        if not lengths:
+            raise arm.stacked_for(scored)[f"{name}.mixture.tasks"].node.error(
+                f'"{arm.name}" is encoder-only, and has a head for none of these tasks. Name others.'
+            )
         if isinstance(stage, Finetuning) and stage.method != "full":
             spec["method"] = stage.method
+        if isinstance(stage, Finetuning) and stage.method == "lora":
+            spec["lora"] = {"lora_rank": stage.lora_rank, "lora_alpha": stage.lora_alpha}
         if isinstance(stage, Finetuning) and stage.scheduled_sampling:
             spec["sampling"] = stage.scheduled_sampling
         if len(lengths) > 1:
@@ -85,15 +94,15 @@ class Stages:
         context = {
             "micro_batch": stage.micro_batch,
             "checkpoint_seconds": settings.checkpoint_seconds,
+            "checkpoint_activations": settings.checkpoint_activations,
             "footprint": vars(needs.footprint),
             "check_batch_size": settings.evaluate.batch_size,
             "matched_rows": sizes.planned_rows(self._experiment.written_baseline(arm)),
             "credits": [credit for member in members for credit in member.leaf.credits],
         }
         work = spec["budget"].get("steps", _GUESSED_STEPS) * stage.batch_size
-        return Stage(
-            Recipe("train", label, spec, context, needs, work), inputs, [member.leaf.name for member in members]
-        )
+        names, heads = [member.leaf.name for member in members], {member.leaf.head for member in members}
+        return Stage(Recipe("train", label, spec, context, needs, work), inputs, names, heads)
 
     def _selection(
         self, arm: Arm, handling: Finetuning, members: list[Member], tokenizer: Step, trial: bool
@@ -101,16 +110,17 @@ class Stages:
         selection = handling.selection
         split, part = ("train", "held_out") if trial or selection.split == "held_out" else ("validation", "all")
         judges, judged = [], []
-        for leaf, owner, _ in members:
+        for trained, owner, _ in members:
+            leaf = trained if split == "train" else as_scored(arm, trained, owner)
             sets, scoring = leaf.scored_sets(split), leaf.scoring(split)
-            judged += [self._preparation.examples(leaf, split, part, tokenizer, each.key) for each in sets]
-            judge: dict[str, Any] = {"sets": len(sets), "rule": scoring.get("rule")}
+            judged += [self._preparation.examples(each.task, split, part, tokenizer, each.key) for each in sets]
+            judge: dict[str, Any] = {"sets": len(sets), "rule": scoring.get("rule"), **leaf.head_spec}
             if selection.criterion == "metrics":
                 evaluate = arm.settings_for(owner).evaluate
                 judge |= {
                     "scoring": scoring,
                     "max_length": evaluate.max_length,
-                    "ranked": ranked_labels(leaf, evaluate),
+                    **way_of_answering(leaf, evaluate),
                 }
             judges.append(judge)
         timing = {"every": selection.every} if selection.every else {"checks": selection.checks}
@@ -138,8 +148,10 @@ class Stages:
             inputs |= {MATCHED + key: step for key, step in data.items()}
 
 
-def ranked_labels(leaf: Task, evaluate: Evaluation) -> list[str] | None:
-    return list(leaf.labels) if evaluate.rank_labels and leaf.labels else None
+def way_of_answering(leaf: Task, evaluate: Evaluation) -> dict[str, Any]:
+    if leaf.asking.by_head or leaf.form.rationale:
+        return {"ranked": None} | (leaf.head_spec or {"rationale": True})
+    return {"ranked": list(leaf.answers) if evaluate.rank_labels and leaf.answers else None}
 
 
 def _data(inputs: dict[str, Step]) -> dict[str, Step]:

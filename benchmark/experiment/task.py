@@ -1,18 +1,36 @@
 """A task: its data, its form as text to text, and how it is scored."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmark.data.catalogue import SAME_ROWS, CatalogueTask
+from benchmark.data.entities import tag_names
 from benchmark.data.examples import Form
 from benchmark.data.files import Files
 from benchmark.data.origins import Published
+from benchmark.data.phrasings import INSTRUCTIONS
 from benchmark.experiment.document import Node
 from benchmark.experiment.schema import Layer
-from benchmark.metrics import NEED_NUMBERS, reporting
+from benchmark.metrics import NEED_NUMBERS, TEXT_METRICS
+from benchmark.metrics.reporting import PHRASING
 from benchmark.metrics.rules import RULES
+from lightning_modules.heads import Head
+
+
+class Asking(NamedTuple):
+    """How a task is put to a model."""
+
+    phrasings: int | None = 0
+    """How many of its first. None: those that the file lists."""
+    shots: int = 0
+    input_length: int | None = None
+    """What the shots must fit in."""
+    rationale: bool = True
+    by_head: bool = False
+    scores_each: bool = False
+    """Every example is scored in every phrasing, and not in one of them."""
 
 
 class ScoredSet(NamedTuple):
@@ -21,7 +39,7 @@ class ScoredSet(NamedTuple):
     task: "Task"
     """The leaf."""
     key: str
-    """Within the leaf."""
+    """Of its file, within the leaf."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,14 +61,72 @@ class Task:
     encoding: str = "utf-8"
     entry: CatalogueTask | None = None
     data_dir: Path | None = None
+    entities: tuple[str, ...] | None = None
+    extractive: bool = False
+    phrasings: tuple[str, ...] = ()
+    """Those that the file lists."""
+    rationale: str | None = None
+    family: str | None = None
+    asking: Asking = field(default_factory=Asking)
 
     @property
     def leaves(self) -> tuple["Task", ...]:
         return self.members or (self,)
 
+    def asked(self, asking: Asking) -> "Task":
+        """The same task each time, so that what is made from it can be cached."""
+        if asking not in self._variants:
+            members = tuple(member.asked(asking) for member in self.members)
+            self._variants[asking] = replace(self, asking=asking, members=members)
+        return self._variants[asking]
+
     @cached_property
     def form(self) -> Form:
-        return Form(self.input, self.target, self.labels, self.entry.shape if self.entry else None, self.group)
+        entry, asking = self.entry, self.asking
+        phrasings, words = self.phrasings[: asking.phrasings], None
+        if entry and asking.phrasings and not self.phrasings:
+            phrasings = INSTRUCTIONS[self.name].phrasings[: asking.phrasings]
+            if list(self.labels or ()) == entry.definition.get("labels") and not asking.by_head:
+                words = INSTRUCTIONS[self.name].words
+        from_hub = any(files.hub for files in self.splits.values())
+        return Form(
+            self.input,
+            self.target,
+            self.labels,
+            ((entry.hub_shape if from_hub else None) or entry.shape) if entry else None,
+            self.group,
+            self.entities,
+            phrasings or None,
+            words,
+            self.rationale if asking.rationale and not asking.by_head else None,
+            self.extractive and asking.by_head,
+        )
+
+    @property
+    def answers(self) -> tuple[str, ...] | None:
+        """The labels, in the words that its phrasings ask for."""
+        return tuple(self.form.words) if self.form.words else self.labels
+
+    @property
+    def head(self) -> Head | None:
+        """What an encoder-only model answers it with. None if it takes a model that generates."""
+        if self.metrics[0] not in TEXT_METRICS:
+            return None
+        if self.entities:
+            return Head("tags", tag_names(self.entities))
+        if self.labels:
+            return Head("classes", self.labels)
+        return Head("span") if self.extractive else Head("score") if self.needs_numbers else None
+
+    @property
+    def head_spec(self) -> dict[str, Any]:
+        """What a step's spec says of the head that is asked."""
+        return {"head": [self.head.kind, list(self.head.labels)]} if self.asking.by_head and self.head else {}
+
+    @property
+    def kin(self) -> str:
+        """Equal for leaves of one family."""
+        return self.family or (INSTRUCTIONS[self.name].family if self.entry else self.name)
 
     @property
     def columns(self) -> list[str]:
@@ -86,9 +162,10 @@ class Task:
 
     def scored_sets(self, split: str) -> list[ScoredSet]:
         return [
-            ScoredSet("/".join(filter(None, [leaf.name if self.members else "", key])), leaf, key)
+            ScoredSet("/".join(filter(None, [leaf.name if self.members else "", key, phrasing])), variant, key)
             for leaf in self.leaves
             for key in leaf._keys(split)
+            for phrasing, variant in leaf._by_phrasing.items()
         ]
 
     def scoring(self, split: str) -> dict[str, Any]:
@@ -97,18 +174,22 @@ class Task:
             self._scorings[split] = self._scoring(split)
         return self._scorings[split]
 
-    def reported(self, split: str) -> tuple[str, ...]:
-        """The names of all its scores, the table's first."""
-        if split not in self._reported:
-            self._reported[split] = tuple(reporting.reported(self.scoring(split)))
-        return self._reported[split]
+    @cached_property
+    def _by_phrasing(self) -> dict[str, "Task"]:
+        phrasings = self.form.phrasings or ()
+        if not self.asking.scores_each or len(phrasings) < 2:
+            return {"": self}
+        variants = {f"{PHRASING}{number}": replace(self) for number, _ in enumerate(phrasings, 1)}
+        for variant, phrasing in zip(variants.values(), phrasings, strict=True):
+            vars(variant)["form"] = replace(self.form, phrasings=(phrasing,))
+        return variants
 
     @cached_property
     def _scorings(self) -> dict[str, dict[str, Any]]:
         return {}
 
     @cached_property
-    def _reported(self) -> dict[str, tuple[str, ...]]:
+    def _variants(self) -> dict[Asking, "Task"]:
         return {}
 
     def _keys(self, split: str) -> list[str]:
@@ -121,9 +202,12 @@ class Task:
     def _scoring(self, split: str) -> dict[str, Any]:
         if self.members:
             return {"members": {member.name: member.scoring(split) for member in self.members}}
-        scoring: dict[str, Any] = {"metrics": list(self.metrics), "labels": list(self.labels) if self.labels else None}
-        if (keys := self._keys(split)) != [""]:
+        metrics = [metric for metric in self.metrics if metric in TEXT_METRICS or not self.asking.by_head]
+        scoring: dict[str, Any] = {"metrics": metrics, "labels": list(self.answers) if self.answers else None}
+        if (keys := [each.name for each in self.scored_sets(split)]) != [""]:
             scoring["sets"] = keys
+        if self.asking.by_head:
+            scoring["by_head"] = True
         if self.form.shape in RULES:
             scoring["rule"] = self.form.shape
         return scoring

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from benchmark.data import catalogue, templates
 from benchmark.data.columns import positions_of
+from benchmark.data.entities import TYPE_NAME
 from benchmark.data.files import Files, find_files
 from benchmark.data.origins import SPLITS
 from benchmark.experiment import scalars
 from benchmark.experiment.document import Node, from_python
 from benchmark.experiment.schema import Layer, read_layer
 from benchmark.experiment.settings import AS_BASELINE, require_encoding
-from benchmark.experiment.task import ScoredSet, Task
+from benchmark.experiment.task import Asking, ScoredSet, Task
 from benchmark.metrics import METRICS, NEED_LABELS, NEED_NUMBERS
 from benchmark.metrics.numbers import as_number
 from benchmark.metrics.reporting import AVERAGE
@@ -19,7 +20,11 @@ from lightning_modules.checks import SettingError
 
 __all__ = ["ScoredSet", "Task", "read_tasks"]
 
-_KEYS = ("name", *SPLITS, "input", "target", "labels", "metrics", "group", "margin", "encoding", "settings")
+_KEYS = (
+    *("name", *SPLITS, "input", "target", "labels", "metrics", "group", "margin", "encoding", "settings"),
+    *("entities", "extractive", "phrasings", "rationale", "family"),
+)
+_OF_ENTITIES = {"input": "{text}", "target": "{entities}", "metrics": ["entity_f1"]}
 _BENCHMARK_KEYS = ("name", "margin", "settings")
 
 
@@ -70,6 +75,12 @@ def _leaf(
 ) -> Task:
     if entry:
         given = from_python(entry.definition, node.place).owned_by(node.owner).fields("a task", _KEYS) | given
+    if "entities" in given:
+        if "labels" in given or "target" in given:
+            raise given["entities"].error("the tags give the target of a task with entities. Remove target and labels.")
+        given = from_python(_OF_ENTITIES, node.place).owned_by(node.owner).fields("a task", _KEYS) | given
+    if "input" not in given and "phrasings" in given and given["phrasings"].items():
+        given["input"] = given["phrasings"].items()[0]
     labels = _labels(given["labels"]) if "labels" in given else None
     task = Task(
         name=name,
@@ -84,6 +95,12 @@ def _leaf(
         settings=_settings(given["settings"]) if "settings" in given else {},
         entry=entry,
         data_dir=data_dir,
+        entities=_entities(given["entities"]) if "entities" in given else None,
+        extractive="extractive" in given and scalars.switch(given["extractive"], "extractive"),
+        phrasings=_phrasings(given["phrasings"], node) if "phrasings" in given else (),
+        rationale=_template(given, "rationale", node) if "rationale" in given else None,
+        family=given["family"].name("family").casefold() if "family" in given else None,
+        asking=Asking(phrasings=None),
     )
     splits = entry.origin.splits(data_dir, node.message("")) if entry else _own_splits(given, task.columns)
     task = replace(task, splits=splits)
@@ -143,6 +160,19 @@ def _template(given: dict[str, Node], key: str, task: Node) -> str:
     if not columns:
         raise given[key].error(f'{key} names no column. Put the column in braces, as in {key}: "{{{template}}}".')
     return template
+
+
+def _phrasings(node: Node, task: Node) -> tuple[str, ...]:
+    if not isinstance(node.value, list) or not node.value:
+        raise node.error("phrasings is a list of templates. For how many to use, set evaluate.phrasings.")
+    return tuple(dict.fromkeys(_template({"a phrasing": item}, "a phrasing", task) for item in node.items()))
+
+
+def _entities(node: Node) -> tuple[str, ...]:
+    types = tuple(item.name("a type of entity") for item in node.listed())
+    if len({name.casefold() for name in types}) < max(len(types), 1) or not all(map(TYPE_NAME.fullmatch, types)):
+        raise node.error("entities must list different words, as in entities: [person, location].")
+    return types
 
 
 def _labels(node: Node) -> tuple[str, ...]:

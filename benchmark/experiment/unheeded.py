@@ -14,8 +14,13 @@ _READ_WITHOUT_THEIR_STAGE = (
     "pretrain.corpus.text",
     "pretrain.corpus.encoding",
     "finetune.input_length",
+    "finetune.phrasings",
+    "finetune.shots",
+    "finetune.rationale",
 )
 _READ_BY_MULTI_TASK_PRETRAINING = (*OF_MIXED_TASKS, "finetune.selection.")
+_OF_CORPORA = ("pretrain.objective.", "pretrain.input_length", "pretrain.mixture.corpora")
+_OF_DECODING = ("finetune.shots", "finetune.rationale", "evaluate.shots", "evaluate.beams", "evaluate.rank_labels")
 _OF_CHECKS = ("finetune.patience", *(f"finetune.selection.{key}" for key in ("by", "checks", "every", "limit")))
 
 
@@ -74,14 +79,18 @@ def _why_unused(key: str, settings: Settings) -> str | None:
     if section in STAGES and dot and getattr(settings, section) is None:
         is_multi_task = pretrain and pretrain.mixture.tasks and key.startswith(_READ_BY_MULTI_TASK_PRETRAINING)
         return None if is_multi_task or key in _READ_WITHOUT_THEIR_STAGE else f"{section} is null"
-    if pretrain and not pretrain.mixture.corpus and key.startswith(("pretrain.objective.", "pretrain.input_length")):
+    if pretrain and not pretrain.mixture.corpus and key.startswith(_OF_CORPORA):
         return "pretrain.mixture.corpus is false"
-    if pretrain and not pretrain.mixture.tasks and key.startswith("pretrain.mixture."):
+    if pretrain and not (pretrain.mixture.tasks or pretrain.mixture.corpora) and key.startswith("pretrain.mixture."):
         return "pretrain.mixture has no tasks"
     if pretrain and not pretrain.corpus.clean and key == "pretrain.corpus.bad_words":
         return "pretrain.corpus.clean is false"
     if finetune and finetune.method != "adapters" and key == "finetune.adapter_size":
         return "finetune.method is not adapters"
+    if finetune and finetune.method != "lora" and key.startswith("finetune.lora_"):
+        return "finetune.method is not lora"
+    if key in _OF_DECODING and not settings.model.family.generates:
+        return "an encoder-only model writes no text"
     if finetune and finetune.method == "gradual_unfreezing" and key == "finetune.patience" and finetune.patience:
         return "gradual unfreezing never stops early"
     if finetune and finetune.selection.split == "last" and key.startswith(_OF_CHECKS):
@@ -94,7 +103,8 @@ def _why_unused(key: str, settings: Settings) -> str | None:
         return _why_unused_by_tokenizer(key.removeprefix("tokenizer."), settings.tokenizer)
     model = settings.model
     if section == "model" and key.removeprefix("model.") in model.ignored:
-        return f"{model.architecture} has no {'encoder' if key == 'model.encoder_layers' else 'such part'}"
+        part = "encoder" if key == "model.encoder_layers" else "such part"
+        return f"{model.architecture} has no {part}"
     if key == "model.max_positions" and model.positions != "learned":
         return "model.positions is not learned"
     return None

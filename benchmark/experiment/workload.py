@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 
 from benchmark.errors import InputError
 from benchmark.experiment.settings import ObjectiveSettings
-from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.data.rates import mixing_rates
-from lightning_modules.objectives import Objective
+from lightning_modules.heads import loss_terms
+from lightning_modules.objectives import MaskedLM, Objective
 from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, Rows, Vocabulary
+from lightning_modules.wrapped.config import model_config
 
 Spec = Mapping[str, Any]
 Lengths = Sequence[tuple[float, float]]
@@ -26,7 +27,18 @@ MATCHED = "matched."
 
 _SIMULATED_TOKENS = 2**17
 _COSTED_EXAMPLES = 1024
-_OF_COST = ("model", "sentinels", "adapter_size", "budget", "batch_size", "corpus", "tasks", "mixing", "sampling")
+_OF_COST = (
+    "model",
+    "sentinels",
+    "adapter_size",
+    "lora",
+    "budget",
+    "batch_size",
+    "corpus",
+    "tasks",
+    "mixing",
+    "sampling",
+)
 
 
 class Load(NamedTuple):
@@ -116,7 +128,10 @@ def repeated_tokens(spec: Spec, steps: int, available: int | None) -> int:
 
 def task_load(spec: Spec, task: Spec, embedding_rows: Rows, inputs: NDArray[Any], targets: NDArray[Any]) -> Load:
     """From the lengths of all its examples, with their end tokens."""
-    inputs, targets = inputs.clip(max=task["input_length"]), targets.clip(max=task["target_length"])
+    inputs, targets = (
+        inputs.clip(max=task["input_length"]),
+        targets.clip(max=0 if "head" in task else task["target_length"]),
+    )
     fullness = max(inputs.mean() / task["input_length"], targets.mean() / task["target_length"])
     spread = slice(None, None, math.ceil(len(inputs) / _COSTED_EXAMPLES))
     flops = _mean_flops(spec, embedding_rows, list(zip(inputs[spread].tolist(), targets[spread].tolist(), strict=True)))
@@ -125,9 +140,9 @@ def task_load(spec: Spec, task: Spec, embedding_rows: Rows, inputs: NDArray[Any]
 
 
 def _mean_flops(spec: Spec, embedding_rows: Rows, lengths: Lengths) -> float:
-    model, adapter_size = ModelConfig(**spec["model"]), spec.get("adapter_size")
+    model, added = model_config(spec["model"]), (spec.get("adapter_size"), spec.get("lora", {}).get("lora_rank"))
     passes = 4 / 3 if "sampling" in spec else 1  # scheduled sampling goes forward twice, and back costs as much again
-    return passes * fmean(model.training_flops(embedding_rows, *pair, adapter_size) for pair in lengths)
+    return passes * fmean(model.training_flops(embedding_rows, *pair, *added) for pair in lengths)
 
 
 @lru_cache(maxsize=1024)
@@ -137,4 +152,5 @@ def _simulated_lengths(objective: Objective, input_length: int, window: int) -> 
     vocabulary, rng = Vocabulary(FIRST_PIECE + 1 + sentinels, sentinels), np.random.default_rng(0)
     draws = min(max(_SIMULATED_TOKENS // window, 64), 1024)
     pairs = (objective(np.full(window, FIRST_PIECE), rng, vocabulary) for _ in range(draws))
-    return tuple((len(pair.inputs) + 1, len(pair.targets) + 1) for pair in pairs)
+    is_in_place = isinstance(objective, MaskedLM)
+    return tuple((len(pair.inputs) + 1, loss_terms(pair) if is_in_place else len(pair.targets) + 1) for pair in pairs)

@@ -14,7 +14,8 @@ def check_writable(arm: Arm) -> None:
                     "Set tokenizer.kind: words, or remove the metric."
                 )
             capitals = [label for label in leaf.labels or () if label != label.lower()]
-            if capitals and is_ours and tokenizer.lowercase and not arm.settings_for(task).evaluate.rank_labels:
+            writes = arm.settings.model.family.generates and not arm.settings_for(task).evaluate.rank_labels
+            if capitals and is_ours and tokenizer.lowercase and writes:
                 raise leaf.node.error(
                     f'with tokenizer.lowercase, "{arm.name}" can never write the label "{capitals[0]}". '
                     "Write the labels in lower case, or set evaluate.rank_labels: true."

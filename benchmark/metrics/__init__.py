@@ -9,6 +9,7 @@ TEXT_METRICS = (
     "spearman",
     "exact_match",
     "token_f1",
+    "entity_f1",
     "bleu",
     "bleu_uncased",
     "chrf",

@@ -1,10 +1,14 @@
-"""SQuAD's metrics: case, ASCII punctuation and English articles do not count, and the best reference is taken."""
+"""Metrics of answers that are taken from the input.
+
+In SQuAD's, case, ASCII punctuation and English articles do not count, and the best reference is taken.
+"""
 
 import re
 import string
 from collections import Counter
 
-from benchmark.metrics.local_metric import MeanMetric
+from benchmark.data.entities import read_written
+from benchmark.metrics.local_metric import LocalMetric, MeanMetric
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(a|an|the)\b")
@@ -35,6 +39,17 @@ class TokenF1(_BestAnswer):
         if predicted == answer:
             return 1
         return 2 * (Counter(predicted) & Counter(answer)).total() / (len(predicted) + len(answer))
+
+
+class EntityF1(LocalMetric):
+    """F1 over the entities of all examples. One is right if its type and its very words are, wherever it stands."""
+
+    def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
+        pairs = [
+            (read_written(said), read_written(true[0])) for said, true in zip(predictions, references, strict=True)
+        ]
+        right = sum((said & true).total() for said, true in pairs)
+        return 200 * right / max(1, sum(said.total() + true.total() for said, true in pairs))
 
 
 def _words(text: str) -> list[str]:

@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
 from benchmark.metrics import NEED_NUMBERS
 from benchmark.metrics.overlap import Bleu
-from benchmark.metrics.reporting import Scoring, measured
+from benchmark.metrics.reporting import PHRASING, Scoring, measured
 from benchmark.metrics.rules import Rows
 from benchmark.metrics.scoring import METRIC_CLASSES, score
 
@@ -17,6 +18,7 @@ _EXAMPLES_FOR_A_BIN = 5
 _SAMPLES = 12
 _LONGEST_SAMPLE = 400
 _COUNTS = ("tokens", "correct_tokens", "matched_tokens", "unknown_words", "unknown_words_right")
+_LATER_PHRASING = re.compile(rf"(^|/){PHRASING}(?!1$)\d+$")
 _NOT_FOR_FREE_TEXT = {*NEED_NUMBERS, "macro_f1", "matthews"}
 
 
@@ -25,7 +27,12 @@ def task_details(scoring: Scoring, rows: Rows, scores: Mapping[str, float]) -> d
     details = {}
     for name, leaf in _sets(scoring):
         # A rule turns the text into a verdict, and its reference may be a wrong answer.
-        if not (leaf["labels"] or "rule" in leaf or _NOT_FOR_FREE_TEXT & set(leaf["metrics"])):
+        if not (
+            _LATER_PHRASING.search(name)
+            or leaf["labels"]
+            or "rule" in leaf
+            or _NOT_FOR_FREE_TEXT & set(leaf["metrics"])
+        ):
             own_scores = {metric: scores[_joined(name, metric)] for metric in measured(leaf)}
             details[name] = _set_details([row for row in rows if row.get("set", "") == name], own_scores)
     return details
@@ -92,6 +99,10 @@ def _evenly_spaced(rows: Rows) -> Rows:
 
 
 def _sample(row: Mapping[str, Any]) -> dict[str, Any]:
-    texts = {"input": row["input"], "reference": row["references"][0], "prediction": row["prediction"]}
+    texts = {
+        "input": row["input"],
+        "reference": row["references"][0],
+        "prediction": row.get("output", row["prediction"]),
+    }
     shortened = {key: text[:_LONGEST_SAMPLE] + "…" * (len(text) > _LONGEST_SAMPLE) for key, text in texts.items()}
     return shortened | {"words": _words(row), "references": len(row["references"])}

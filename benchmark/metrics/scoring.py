@@ -10,7 +10,7 @@ from typing import Any
 from benchmark.errors import InputError
 from benchmark.metrics import LOWER_IS_BETTER, answers, classification, correlation, overlap, ratios
 from benchmark.metrics.local_metric import LocalMetric, Subsets
-from benchmark.metrics.reporting import AVERAGE, OF_BENCHMARKS, Scoring, criteria, measured
+from benchmark.metrics.reporting import AVERAGE, Scoring, criteria, measured, of_benchmark
 from benchmark.metrics.rules import RULES, Rows
 from lightning_modules.checks import suggestion
 
@@ -23,6 +23,7 @@ METRIC_CLASSES: dict[str, type[LocalMetric]] = {
     "spearman": correlation.Spearman,
     "exact_match": answers.ExactMatch,
     "token_f1": answers.TokenF1,
+    "entity_f1": answers.EntityF1,
     "bleu": overlap.Bleu,
     "bleu_uncased": overlap.BleuUncased,
     "chrf": overlap.Chrf,
@@ -62,7 +63,8 @@ def benchmark_average(scoring: Scoring, scores: Mapping[str, float]) -> float:
 def _score_task(scoring: Scoring, sets: Mapping[str, Rows], prefix: str) -> dict[str, float]:
     if "members" in scoring:
         parts = {name: _score_task(leaf, sets, f"{name}/") for name, leaf in scoring["members"].items()}
-        return {AVERAGE: benchmark_average(scoring, _named(parts))} | _means(OF_BENCHMARKS, parts) | _named(parts)
+        shared = of_benchmark(scoring)
+        return {AVERAGE: benchmark_average(scoring, _named(parts))} | _means(shared, parts) | _named(parts)
     names = measured(scoring)
     if "sets" not in scoring:
         return _score_set(scoring, names, sets.get(prefix.removesuffix("/"), []))

@@ -11,7 +11,7 @@ _AMOUNTS = {"parameters": "parameters", "flops": "training FLOPs", "tokens": "in
 
 
 def audit(scores: Scores, description: Description) -> list[Check]:
-    checks = [*_sizes(scores, description), *description.checks, _runs(scores)]
+    checks = [*_sizes(scores, description), *description.checks, _runs(scores, description)]
     if not description.checks:
         checks.append(
             Check(
@@ -40,17 +40,19 @@ def _sizes(scores: Scores, description: Description) -> Iterator[Check]:
         yield Check(key.capitalize().replace("Flops", "FLOPs"), text, is_concern=bool(unequal))
 
 
-def _runs(scores: Scores) -> Check:
+def _runs(scores: Scores, description: Description) -> Check:
     lacking = [
         arm
         for arm in scores.seeds
-        if any(_is_lacking(each.scores.get(arm), scores.most_seeds) for each in scores.columns)
+        for each in scores.columns
+        if description.applies(arm, each.task) and _is_lacking(each.scores.get(arm), scores.most_seeds)
     ]
-    if lacking:
+    if lacking := list(dict.fromkeys(lacking)):
         return Check("Runs", f"Runs diverged, failed or are missing for {listing(lacking)}.", is_concern=True)
     if scores.partial:
         return Check("Not checked", "Some runs are still pending. So far none has diverged or failed.")
-    return Check("Runs", "Every arm has a score for every task at as many seeds as any other.")
+    tasks = "every task" + " that it can do" * bool(description.not_applicable)
+    return Check("Runs", f"Every arm has a score for {tasks} at as many seeds as any other.")
 
 
 def _is_lacking(score: Score | None, seeds: int) -> bool:

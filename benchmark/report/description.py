@@ -148,6 +148,11 @@ class Description:
     corruptions: Sequence[Sample] = ()
     provenance: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """How to reproduce it: lines of text, by their topic."""
+    not_applicable: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By arm, the tasks that its model cannot do. They have no rows in the results."""
+
+    def applies(self, arm: str, task: str) -> bool:
+        return task not in self.not_applicable.get(arm, ())
 
     def baseline_of(self, arm: str) -> str:
         return self.axes.baseline_of(arm, self.baseline)

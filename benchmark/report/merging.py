@@ -36,6 +36,7 @@ def merged(parts: Sequence[Description]) -> Description:
         first_metrics=[*dict.fromkeys(metric for part in parts for metric in part.first_metrics)],
         tokenizers=_by_task([part.tokenizers for part in parts]),
         examples=_by_task([part.examples for part in parts]),
+        not_applicable=_joined(part.not_applicable for part in parts),
         sizes=_joined(part.sizes for part in parts),
         checks=[*dict.fromkeys(check for part in parts for check in part.checks if check.is_concern), _UNCHECKED]
         * any(part.checks for part in parts),

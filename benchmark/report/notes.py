@@ -15,7 +15,7 @@ def warnings(scores: Scores, comparisons: Sequence[Comparison], description: Des
     if scores.partial:
         yield "This table is partial: some runs are pending. Means cover the finished seeds, and verdicts may change."
     yield from _broken_runs(scores, description.problems)
-    yield from _missing_results(scores)
+    yield from _missing_results(scores, description)
     yield from _untested(comparisons)
     for metric in dict.fromkeys(column.metric for column in scores.columns if column.stated_lower is None):
         if is_lower_better(metric) is None:
@@ -51,6 +51,8 @@ def on_scores(scores: Scores, description: Description, has_bold: bool) -> Itera
         yield f"Not shown: {listing(scores.other_metrics)}. --metric chooses which metric of a task is compared."
     if has_bold:
         yield f"Bold scores cannot be told from the best of their column{f' and {within}' * bool(within)}."
+    if cells := [f"{arm} on {task}" for arm, tasks in description.not_applicable.items() for task in tasks]:
+        yield f"Not applicable, as an encoder-only model has no trained head for the task: {listing(cells)}."
     if description.sizes:
         yield "FLOPs count all the training of one seed, on all tasks."
 
@@ -119,14 +121,14 @@ def _broken_runs(scores: Scores, problems: Sequence[Problem]) -> Iterator[str]:
         yield f"{arm} {status} at {_seeds(its_seeds)}: {cause}"
 
 
-def _missing_results(scores: Scores) -> Iterator[str]:
+def _missing_results(scores: Scores, description: Description) -> Iterator[str]:
     absent, gaps = [], []
     for arm, seeds in scores.seeds.items():
         if len(seeds) < scores.most_seeds:
             gaps.append(f"{arm} has only {_seeds(seeds)}")
         for column in scores.columns:
             if arm not in column.scores:
-                absent.append(f"{arm} on {column.task}")
+                absent += [f"{arm} on {column.task}"] * description.applies(arm, column.task)
             elif len(own := column.scores[arm].statuses) < scores.most_seeds and (lacking := seeds - own.keys()):
                 gaps.append(f"{arm} on {column.task} lacks {_seeds(lacking)}")
     if gaps:

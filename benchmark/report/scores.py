@@ -40,6 +40,8 @@ class Score:
     values: list[float] = field(default_factory=list)
     left_out: list[Sequence[float]] = field(default_factory=list)
     """The jackknife of each value."""
+    by_set: dict[str, list[float]] = field(default_factory=dict)
+    """The same metric on each of the task's sets."""
 
     @cached_property
     def blocks(self) -> int:
@@ -115,11 +117,16 @@ def gather_scores(results: pd.DataFrame, description: Description, jackknives: J
         for task, own in offered.items()
     }
     cells: dict[tuple[str, str], Score] = defaultdict(Score)
+    by_set: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(dict)
     for arm, seed, task, metric, value, status in zip(*(results[name].tolist() for name in COLUMNS), strict=True):
         seeds[arm].add(seed)
         if metric != metrics[task]:
+            name, _, last = metric.rpartition("/")
+            if last == metrics[task] and status == "ok":
+                by_set[arm, task].setdefault(name, []).append(value)
             continue
         score = cells[arm, task]
+        score.by_set = by_set[arm, task]
         if seed in score.statuses:
             # Counting a run twice would narrow its interval.
             raise ValueError(f"Two rows for arm {arm!r}, seed {seed}, task {task!r} and metric {metric!r}.")

@@ -11,6 +11,7 @@ from benchmark.report.finding import finding
 from benchmark.report.grid import Grid, decimals_for, mean_and_deviation, number
 from benchmark.report.quotations import beside_paper, beside_quoted
 from benchmark.report.scores import Score, Scores
+from benchmark.report.spread import spreads
 from benchmark.report.wording import abridged
 
 
@@ -67,6 +68,7 @@ class Table:
     setup_notes: list[str]
     audit: list[Check]
     quoted: list[Grid]
+    spreads: list[Grid]
 
     @property
     def notes(self) -> list[str]:
@@ -90,6 +92,8 @@ def build_table(scores: Scores, comparisons: Sequence[Comparison], description: 
                 _cell(each.scores.get(arm), by_cell.get((arm, each.task)), decimals[each.task], scores.most_seeds),
                 is_best=(arm, each.task) in best,
             )
+            if arm in each.scores or description.applies(arm, each.task)
+            else Cell(remark="not applicable")
             for each in scores.columns
         ]
         is_baseline = arm == description.baseline_of(arm)
@@ -110,6 +114,7 @@ def build_table(scores: Scores, comparisons: Sequence[Comparison], description: 
         setup_notes=list(notes.on_setup(description)),
         audit=audit(scores, description),
         quoted=list(filter(None, _quoted(scores, rows, description))),
+        spreads=list(spreads(scores.columns, {row.arm: row.label for row in rows}, decimals)),
     )
 
 

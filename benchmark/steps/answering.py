@@ -1,24 +1,28 @@
 """A model's answer to each example, and its likelihood of the reference, over all ranks."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from benchmark.data.base_tokenizer import Tokenizer
+from benchmark.data.head_targets import head_text
+from benchmark.data.rationales import final_answer
 from benchmark.experiment.settings import Evaluation
 from benchmark.steps import ranks
 from benchmark.steps.devices import is_out_of_memory
 from benchmark.steps.examples import ScoredExamples
 from benchmark.steps.job import StepError
+from lightning_modules.architectures.encoder import Encoder
 from lightning_modules.beam_search import beam_search
-from lightning_modules.data.sources import Examples
-from lightning_modules.prediction import Predictor, likelihoods, rank_labels
+from lightning_modules.data.sources import Examples, Sequences
+from lightning_modules.heads import Head, HeadPair
+from lightning_modules.prediction import Predictor, likelihoods, rank_labels, without_dropout
 from lightning_modules.vocabulary import EOS, UNKNOWN, Tokens
 
 
@@ -38,26 +42,28 @@ class Answering:
     ranked: Sequence[str] | None = None
     """Labels to choose among, in place of generating."""
     only_likelihood: bool = False
+    after_rationale: bool = False
 
     def rows(
         self, model: Predictor, scored: ScoredExamples, tell_done: Callable[[int], None] | None = None
     ) -> list[dict[str, Any]]:
         """The lines of a predictions file, on every rank."""
-        examples, mine = Examples(scored.inputs, scored.targets, self.input_length), {}
+        examples, mine = self.examples(scored.inputs, scored.targets), dict[int, Any]()
         # Whole batches are dealt to the ranks, so no example is repeated as padding, and each has the same neighbours.
         for batch in self.batches(scored.inputs.lengths())[ranks.RANK :: ranks.WORLD_SIZE]:
-            pairs = [examples[index] for index in batch]
             with self.computing(model):
-                outputs, found = self.outputs(model, [pair.inputs for pair in pairs]), likelihoods(model, pairs)
-            for index, pair, output, likelihood in zip(batch, pairs, outputs, found, strict=True):
-                mine[index] = self._answer(output, pair.targets, scored.texts[index]) | likelihood._asdict()
+                found = self._answers(model, [examples[at] for at in batch], [scored.texts[at] for at in batch])
+            mine |= dict(zip(batch, found, strict=True))
             if tell_done and ranks.RANK == 0:
                 tell_done(min(len(mine) * ranks.WORLD_SIZE, len(examples)))
         by_index = {index: found for part in ranks.gathered(mine) for index, found in part.items()}
         return [
-            text | by_index[index] | {"bytes": len(text["references"][0].encode())}
+            text | by_index[index] | {"bytes": len(text.get("target", text["references"][0]).encode())}
             for index, text in enumerate(scored.texts)
         ]
+
+    def examples(self, inputs: Sequences, targets: Sequences) -> Examples:
+        return Examples(inputs, targets, self.input_length)
 
     def batches(self, lengths: NDArray[Any]) -> list[list[int]]:
         """The indices of inputs with these lengths, longest first."""
@@ -90,15 +96,65 @@ class Answering:
     def text(self, output: Output, input: str) -> str:
         return output.label or self.tokenizer.decode(output.tokens, input)
 
+    def _answers(self, model: Predictor, pairs: list[Any], texts: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        outputs, found = self.outputs(model, [pair.inputs for pair in pairs]), likelihoods(model, pairs)
+        return [
+            self._answer(output, pair.targets, text) | likelihood._asdict()
+            for output, pair, text, likelihood in zip(outputs, pairs, texts, found, strict=True)
+        ]
+
     def _answer(self, output: Output, target: Tokens, text: dict[str, Any]) -> dict[str, Any]:
         tokenizer = self.tokenizer
         wanted = [*np.where(target < 0, tokenizer.vocabulary.size - 1 - target, target).tolist(), EOS]
         written = zip(output.tokens + [EOS] * output.has_ended, wanted, strict=False)
         unknown = Counter(tokenizer.unknown_words(text["references"][0]))
         copies = (token for token in output.tokens if token >= tokenizer.vocabulary.size)
+        said = self.text(output, text["input"])
         return {
-            "prediction": self.text(output, text["input"]),
+            **({"prediction": final_answer(said), "output": said} if self.after_rationale else {"prediction": said}),
             "matched_tokens": sum(ours == theirs != UNKNOWN for ours, theirs in written),
             "unknown_words": unknown.total(),
             "unknown_words_right": (unknown & Counter(tokenizer.pieces(copies, text["input"]))).total(),
         }
+
+
+@dataclass(frozen=True, kw_only=True)
+class HeadAnswering(Answering):
+    """An output's tokens are what the head chose. `nll` is the head's loss, which only chooses among checkpoints."""
+
+    head: Head
+
+    def examples(self, inputs: Sequences, targets: Sequences) -> Examples:
+        return Examples(inputs, targets, self.input_length, head=self.head)
+
+    def outputs(self, model: Predictor, inputs: list[Tokens]) -> list[Output]:
+        counts = [len(each) if self.head.kind == "tags" else 1 + (self.head.kind == "span") for each in inputs]
+        pairs = [
+            HeadPair(each, np.zeros(count, np.int64), self.head) for each, count in zip(inputs, counts, strict=True)
+        ]
+        return [Output(answer.chosen, has_ended=True) for answer in self._ask(model, pairs)]
+
+    def text(self, output: Output, input: str) -> str:
+        return head_text(self.head, output.tokens, input, self.tokenizer.source or self.tokenizer)
+
+    def _answers(self, model: Predictor, pairs: list[Any], texts: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        return [
+            {"prediction": self.text(Output(chosen, has_ended=True), text["input"]), "nll": loss, "tokens": terms}
+            for (chosen, loss, terms), text in zip(self._ask(model, pairs), texts, strict=True)
+        ]
+
+    @torch.inference_mode()
+    def _ask(self, model: Predictor, pairs: list[HeadPair]) -> list[Any]:
+        with without_dropout(model):
+            return cast(Encoder, model).answers(pairs)
+
+
+def answering_for(
+    way: Mapping[str, Any], tokenizer: Tokenizer, precision: str, input_length: int, settings: Evaluation
+) -> Answering:
+    """`way` is a set of a predict step, or a judge of a training step."""
+    if "head" in way:
+        return HeadAnswering(tokenizer, precision, input_length, settings, head=Head(*way["head"]))
+    return Answering(
+        tokenizer, precision, input_length, settings, way.get("ranked"), after_rationale="rationale" in way
+    )

@@ -11,6 +11,7 @@ from pytorch_lightning.utilities import move_data_to_device
 
 from benchmark.data.base_tokenizer import Tokenizer
 from benchmark.data.tokenizer import ByteTokenizer
+from benchmark.errors import InputError, first_line
 from benchmark.report.explanation import Explained
 from benchmark.report.heat_maps import Token
 from benchmark.steps.answering import Output
@@ -37,19 +38,19 @@ class Generation:
     def __init__(self, job: Job, set: int) -> None:
         part, self._device = job.spec["sets"][set], claim_device(job)
         try:
-            self._tokenizer = tokenizer_of(job)
-            self._model = load_predictor(job, self._tokenizer, self._device, part["judge"])
+            self.tokenizer = tokenizer_of(job)
+            self._model = load_predictor(job, self.tokenizer, self._device, part["judge"])
         except (OSError, EOFError, RuntimeError, UnpicklingError, ValueError) as error:
-            cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-            raise StepError(f"the model in {job.root} cannot be loaded: {cause}. Check its files.") from error
-        self._answering = answering_of(job, self._tokenizer, part)
+            cause = first_line(error)
+            raise InputError(f"the model in {job.root} cannot be loaded: {cause}. Check its files.") from error
+        self._answering = answering_of(job, self.tokenizer, part)
         members = self._model.members if isinstance(self._model, Ensemble) else [self._model]
-        self._first_member = cast(Architecture, members[0])
-        self.members, self.config = len(members), self._first_member.config
+        self.models = [cast(Architecture, member) for member in members]
+        self.members, self.config = len(members), self.models[0].config
 
     def answer(self, inputs: Sequence[str]) -> list[Generated]:
         answering, found = self._answering, {}
-        encoded, no_targets = zip(*self._tokenizer.encode_pairs(inputs, [""] * len(inputs)), strict=True)
+        encoded, no_targets = zip(*self.tokenizer.encode_pairs(inputs, [""] * len(inputs)), strict=True)
         examples = Examples(encoded, no_targets, answering.input_length)
         for batch in answering.batches(np.array([len(tokens) for tokens in encoded])):
             cut = [examples[index].inputs for index in batch]
@@ -63,7 +64,9 @@ class Generation:
     @torch.inference_mode()
     def explain(self, generated: Generated) -> Explained:
         """The model reads its output again, which gives the attention of the one beam that won."""
-        tokenizer, model, output = self._tokenizer, self._first_member, generated.output
+        if not self.config.family.generates:
+            raise StepError("--explain shows what a decoder attends to, and this model has none. Remove it.")
+        tokenizer, model, output = self.tokenizer, self.models[0], generated.output
         size, written = tokenizer.vocabulary.size, np.array(output.tokens, np.int64)
         targets = np.where(written >= size, size - 1 - written, written)  # copies, as a pair holds them
         with self._answering.computing(model):

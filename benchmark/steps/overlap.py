@@ -26,35 +26,37 @@ _SIEVE_BITS = 24
 def count_overlap(job: Job) -> dict[str, Any]:
     step = job.workspace.step
     sets = [ScoredExamples(step(each), job.spec["limit"]) for each in series(job.inputs, "examples")]
-    inputs = [_plain(text["input"]) for scored in sets for text in scored.texts]
+    inputs = [_plain(text) for scored in sets for text in scored.texts]
     unseen = set(inputs)
     for each in series(job.inputs, "training"):
         unseen.difference_update(_training_inputs(step(each)))
     result = {"examples": len(inputs), "in_tasks": sum(text not in unseen for text in inputs)}
     if "corpus" not in job.inputs:
         return result
-    corpus = StoredTokens(job.input("corpus"), "corpus").tokens
-    searched = corpus[:MOST_CORPUS_TOKENS]
+    corpora = [StoredTokens(step(each), "corpus").tokens for each in series(job.inputs, "corpus")]
     return result | {
-        **_in_corpus(sets, searched),
+        **_in_corpus(sets, [corpus[:MOST_CORPUS_TOKENS] for corpus in corpora], job.spec.get("by_head", False)),
         "stretch_characters": STRETCH_CHARACTERS,
-        "searched_tokens": len(searched) if len(searched) < len(corpus) else None,
+        "searched_tokens": MOST_CORPUS_TOKENS if max(map(len, corpora)) > MOST_CORPUS_TOKENS else None,
     }
 
 
-def _plain(text: str) -> str:
-    return " ".join(text.casefold().split())
+def _plain(line: dict[str, Any]) -> str:
+    return " ".join(line.get("plain", line["input"]).casefold().split())
 
 
 def _training_inputs(folder: Path) -> Iterator[str]:
     with (folder / TEXTS).open(encoding="utf-8") as file:
-        yield from (_plain(json.loads(line)["input"]) for line in file)
+        yield from (_plain(json.loads(line)) for line in file)
 
 
-def _in_corpus(sets: list[ScoredExamples], corpus: NDArray[Any]) -> dict[str, int]:
+def _in_corpus(sets: list[ScoredExamples], corpora: list[NDArray[Any]], by_head: bool) -> dict[str, int]:
     """How many examples share a stretch of their input or target with the corpus, and how many have none to share."""
-    examples = [(scored.inputs[row], scored.targets[row]) for scored in sets for row in range(len(scored.texts))]
-    characters = sum(len(text["input"]) + len(text["references"][0]) for scored in sets for text in scored.texts)
+    pairs = [(scored.inputs[row], scored.targets[row]) for scored in sets for row in range(len(scored.texts))]
+    texts = [(text["input"], text.get("target", text["references"][0])) for scored in sets for text in scored.texts]
+    kept = slice(1 if by_head else 2)  # a head's targets are no tokens
+    examples = [sides[kept] for sides in pairs]
+    characters = sum(len(side) for sides in texts for side in sides[kept]) or 1
     tokens = sum(len(side) for sides in examples for side in sides)
     length = max(_FEWEST_STRETCH_TOKENS, round(STRETCH_CHARACTERS * tokens / characters))
     own = [
@@ -65,8 +67,8 @@ def _in_corpus(sets: list[ScoredExamples], corpus: NDArray[Any]) -> dict[str, in
     # Looking a hash's top bits up in a table spares nearly all of the corpus the sorting that isin does.
     sieve, is_found = np.zeros(2**_SIEVE_BITS, bool), np.zeros(len(wanted), bool)
     sieve[wanted >> (64 - _SIEVE_BITS)] = True
-    for start in range(0, len(corpus), _CHUNK):
-        hashes = stretch_hashes(corpus[start : start + _CHUNK + length - 1], length)
+    for chunk in (each[at : at + _CHUNK + length - 1] for each in corpora for at in range(0, len(each), _CHUNK)):
+        hashes = stretch_hashes(chunk, length)
         is_found |= np.isin(wanted, hashes[sieve[hashes >> (64 - _SIEVE_BITS)]])
     return {"in_corpus": len(np.unique(owners[is_found])), "too_short": sum(not len(each) for each in own)}
 

@@ -13,16 +13,18 @@ from benchmark.data.tokenizer import load_tokenizer
 from benchmark.experiment.series import series
 from benchmark.experiment.settings import Evaluation
 from benchmark.steps import ranks
-from benchmark.steps.answering import Answering
+from benchmark.steps.answering import Answering, answering_for
 from benchmark.steps.devices import claim_device, is_out_of_memory
 from benchmark.steps.examples import ScoredExamples
 from benchmark.steps.job import Job, StepError
 from benchmark.steps.selection import chosen_weights
 from benchmark.workspace import HEARTBEAT, PREDICTIONS
-from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.ensemble import Ensemble
+from lightning_modules.heads import heads_in
 from lightning_modules.prediction import Predictor
 from lightning_modules.vocabulary import SENTINELS
+from lightning_modules.weights import load_weights
+from lightning_modules.wrapped.config import model_config
 
 
 def predict(job: Job) -> dict[str, Any]:
@@ -42,10 +44,9 @@ def predict(job: Job) -> dict[str, Any]:
         rows = answering_of(job, tokenizer, part).rows(load(part["judge"]), scored, tell_done)
         lines += [row | {"set": part["name"]} for row in rows] if part["name"] else rows
         counts["cut_inputs"] += int((scored.inputs.lengths() > input_length).sum())
-        counts["long_references"] += (
-            0 if part["ranked"] else int((scored.targets.lengths() - 1 > settings.max_length).sum())
-        )
-        counts["changed_references"] += 0 if part["ranked"] else _changed_references(tokenizer, scored)
+        writes = not part["ranked"] and "head" not in part
+        counts["long_references"] += int((scored.targets.lengths() - 1 > settings.max_length).sum()) if writes else 0
+        counts["changed_references"] += _changed_references(tokenizer, scored) if writes else 0
     if not all(math.isfinite(line["nll"]) for line in lines):
         return {"diverged": "the model's output is not finite. Try a lower learning rate."}
     if ranks.RANK == 0:
@@ -57,7 +58,8 @@ def predict(job: Job) -> dict[str, Any]:
 def _changed_references(tokenizer: Tokenizer, scored: ScoredExamples) -> int:
     """Those that a model could not write even if it chose every token right, and could copy."""
     return sum(
-        tokenizer.decode(scored.targets[row], text["input"]).strip() != text["references"][0].strip()
+        tokenizer.decode(scored.targets[row], text["input"]).strip()
+        != text.get("target", text["references"][0]).strip()
         for row, text in enumerate(scored.texts)
     )
 
@@ -69,17 +71,17 @@ def tokenizer_of(job: Job) -> Tokenizer:
 def answering_of(job: Job, tokenizer: Tokenizer, part: dict[str, Any]) -> Answering:
     """For one of the job's `sets`."""
     spec = job.spec
-    return Answering(tokenizer, spec["precision"], spec["input_length"], Evaluation(**spec["evaluate"]), part["ranked"])
+    return answering_for(part, tokenizer, spec["precision"], spec["input_length"], Evaluation(**spec["evaluate"]))
 
 
 def load_predictor(job: Job, tokenizer: Tokenizer, device: torch.device, judge: int | None) -> Predictor:
-    config, members = ModelConfig(**job.spec["model"]), []
+    config, members = model_config(job.spec["model"]), []
     rows = config.rows(tokenizer.vocabulary.size, tokenizer.source_size)
     try:
         for step_id in series(job.inputs, "model"):
             weights = job.workspace.step(step_id) / chosen_weights(job.workspace.result(step_id) or {}, judge)
-            model = config.build(rows, job.spec.get("adapter_size"))
-            model.load_state_dict(torch.load(weights, "cpu", weights_only=True))
+            model = config.build(rows, job.spec.get("adapter_size"), heads_in(job.spec["sets"]))
+            load_weights(model, torch.load(weights, "cpu", weights_only=True))
             members.append(model.to(device).eval())
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):

@@ -6,8 +6,10 @@ from itertools import islice
 from typing import Any
 
 from benchmark.data import reviews
+from benchmark.data.base_tokenizer import Tokenizer
 from benchmark.data.corpus_writing import write_corpus
 from benchmark.data.examples import Example
+from benchmark.data.head_targets import head_targets
 from benchmark.data.held_out import choose_held_out
 from benchmark.data.hub import latest_revision
 from benchmark.data.reading import blamed_on
@@ -16,7 +18,9 @@ from benchmark.data.tokenizer import copy_released_tokenizer, join_tokenizers, l
 from benchmark.errors import InputError
 from benchmark.experiment.settings import TokenizerSettings
 from benchmark.steps.job import Job
+from benchmark.steps.shots import Shots
 from benchmark.steps.source import Source
+from lightning_modules.heads import Head
 
 TEXTS = "texts.jsonl"
 _BATCH = 512
@@ -40,18 +44,23 @@ def pin_revision(job: Job) -> dict[str, Any]:
 
 def make_tokenizer(job: Job) -> dict[str, Any]:
     if released := job.spec.get("released"):
-        copy_released_tokenizer(job.context["location"], released["revision"], job.folder)
+        copy_released_tokenizer(job.context["location"], released["revision"], job.folder, job.spec.get("framing"))
     else:
         settings = TokenizerSettings(**job.spec["tokenizer"])
         texts = _tokenizer_texts(job, settings.characters)
         train_tokenizer(texts, settings.kind, settings.vocab_size, job.folder, settings.lowercase)
-    return {"vocabulary_size": load_tokenizer(job.folder).vocabulary.size}
+    return _sizes(job)
 
 
 def pair_tokenizers(job: Job) -> dict[str, Any]:
     join_tokenizers(job.input("source"), job.input("target"), job.spec["source_size"], job.folder)
+    return _sizes(job)
+
+
+def _sizes(job: Job) -> dict[str, Any]:
     tokenizer = load_tokenizer(job.folder)
-    return {"vocabulary_size": tokenizer.vocabulary.size, "source_size": tokenizer.source_size}
+    of_source = {"source_size": tokenizer.source_size} if tokenizer.source else {}
+    return {"vocabulary_size": tokenizer.vocabulary.size, **of_source}
 
 
 def tokenize_corpus(job: Job) -> dict[str, Any]:
@@ -67,20 +76,23 @@ def tokenize_corpus(job: Job) -> dict[str, Any]:
 def tokenize_examples(job: Job) -> dict[str, Any]:
     tokenizer = load_tokenizer(job.input("tokenizer"))
     source = Source(job, job.spec["source"], job.context["source"])
+    head, shots = Head(*job.spec["head"]) if "head" in job.spec else None, _shots(job, tokenizer)
     with (
         blamed_on(source.place),
         write_tokens(job.folder, "inputs") as inputs,
         write_tokens(job.folder, "targets") as targets,
         (job.folder / TEXTS).open("w", encoding="utf-8") as texts,
     ):
-        examples = _part(source, job.spec)
+        examples = ((row, shots.before(each) if shots else each) for row, each in _part(source, job.spec))
         while batch := list(islice(examples, _BATCH)):
             encoded = tokenizer.encode_pairs(*(list(_texts((each for _, each in batch), side)) for side in _SIDES))
             for (row, example), (input, target) in zip(batch, encoded, strict=True):
                 inputs.add(input)
-                targets.add(target)
+                targets.add(head_targets(head, example, tokenizer.source or tokenizer) if head else target)
                 line = {"id": row, "input": example.input, "references": example.references, **example.extras}
                 line |= {"cluster": example.group} if "group" in job.spec["source"] else {}
+                line |= {"plain": example.plain} if example.plain != example.input else {}
+                line |= {"target": example.target} if example.target != example.references[0] else {}
                 texts.write(json.dumps(line) + "\n")
         source.check_unchanged()
         if not inputs.sequences:
@@ -89,7 +101,20 @@ def tokenize_examples(job: Job) -> dict[str, Any]:
         "examples": inputs.sequences,
         "mean_input_length": inputs.tokens / inputs.sequences,
         "mean_target_length": targets.tokens / targets.sequences,
-    }
+    } | ({"shots_left_out": shots.left_out} if shots else {})
+
+
+def _shots(job: Job, tokenizer: Tokenizer) -> Shots | None:
+    if not (spec := job.spec.get("shots")):
+        return None
+    source = Source(job, spec["source"], job.context["shots"])
+    with blamed_on(source.place):
+        # Held-out examples choose checkpoints, so no prompt may show them solved.
+        part = "all" if job.spec["part"] == "all" else "rest"
+        solved = (example for _, example in _part(source, {**spec, "part": part, "training": True}))
+        shots = Shots(solved, tokenizer, spec["count"], spec["input_length"])
+        source.check_unchanged()
+    return shots
 
 
 def _tokenizer_texts(job: Job, characters: int) -> list[str]:
@@ -121,7 +146,7 @@ def _texts(examples: Iterable[Example], side: str | None) -> Iterator[str]:
         if side != "target":
             yield example.input
         if side != "input":
-            yield example.references[0]
+            yield example.target
 
 
 def _first_characters(texts: Iterable[str], room: int) -> Iterator[str]:

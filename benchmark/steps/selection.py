@@ -3,6 +3,7 @@
 import math
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import count
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -15,11 +16,12 @@ from benchmark.experiment.series import nth
 from benchmark.experiment.settings import Evaluation
 from benchmark.metrics.rules import RULES
 from benchmark.steps import ranks
-from benchmark.steps.answering import Answering
+from benchmark.steps.answering import Answering, answering_for
 from benchmark.steps.examples import ScoredExamples
 from benchmark.steps.job import Job
 from benchmark.workspace import CANDIDATE, WEIGHTS
 from lightning_modules.architectures.architecture import Architecture
+from lightning_modules.lora import merged_weights
 
 Check = dict[str, Any]
 """The `step`, and its `merits` for the tasks: higher is better, and None stands for a score that is not finite."""
@@ -62,14 +64,8 @@ class Selector:
                 for _ in range(judge["sets"])
             ]
             settings = Evaluation(max_length=judge.get("max_length", 1), batch_size=job.context["check_batch_size"])
-            answering = Answering(
-                tokenizer,
-                job.spec["precision"],
-                task["input_length"],
-                settings,
-                judge.get("ranked"),
-                "scoring" not in judge,
-            )
+            answering = answering_for(judge, tokenizer, job.spec["precision"], task["input_length"], settings)
+            answering = replace(answering, only_likelihood="scoring" not in judge)
             self._judges.append(_Judge(judge, sets, answering))
         self.checks: list[Check] = []
         self._kept_for_resuming: set[int] = set()
@@ -84,7 +80,7 @@ class Selector:
         self.checks.append({"step": step, "merits": [judge.merit(model) for judge in self._judges]})
         if ranks.RANK == 0 and step in self._best_steps():
             with replacing(self._folder / CANDIDATE.format(step)) as file:
-                torch.save({name: weights.cpu() for name, weights in model.state_dict().items()}, file)
+                torch.save(merged_weights(model), file)
             self._prune()
 
     @property

@@ -16,6 +16,7 @@ from benchmark.steps.selection import Selector
 from benchmark.workspace import CHECKPOINT, HEARTBEAT, PROGRESS
 from lightning_modules.architectures.architecture import Architecture
 from lightning_modules.optimizers.config import OptimizerConfig
+from lightning_modules.weights import load_weights
 
 CURVE_POINTS = 200
 
@@ -45,8 +46,8 @@ class Supervisor(Callback):
     def seconds(self) -> float:
         return time.monotonic() - self._started
 
-    def restore_weights(self, model: torch.nn.Module) -> None:
-        model.load_state_dict(self._saved.pop("model"))
+    def restore_weights(self, model: Architecture) -> None:
+        load_weights(model, self._saved.pop("model"))
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Lightning's handler hangs when only one rank gets the signal, and has no switch.

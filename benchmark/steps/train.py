@@ -19,11 +19,14 @@ from benchmark.steps.selection import Selector
 from benchmark.steps.supervision import Supervisor
 from benchmark.steps.training_data import training_data
 from benchmark.workspace import MICRO_BATCH, WEIGHTS
-from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.architectures.architecture import Architecture
 from lightning_modules.data.data_module import Seq2SeqData
+from lightning_modules.heads import heads_in
+from lightning_modules.lora import merged_weights
 from lightning_modules.module import Seq2SeqModule
 from lightning_modules.optimizers.config import OptimizerConfig
 from lightning_modules.vocabulary import SENTINELS, Vocabulary
+from lightning_modules.wrapped.config import model_config
 
 # A model that guesses evenly has a loss of ln(vocabulary). One that ends this many times above it has blown up.
 DIVERGED_LOSS_FACTOR = 2
@@ -42,7 +45,7 @@ def train(job: Job) -> dict[str, Any]:
     try:
         supervisor = Supervisor(job.folder, steps, job.context["checkpoint_seconds"], optimizer, selector)
         module = Seq2SeqModule(
-            ModelConfig(**spec["model"]),
+            model_config(spec["model"]),
             vocabulary.size,
             optimizer,
             steps=steps,
@@ -51,6 +54,9 @@ def train(job: Job) -> dict[str, Any]:
             adapter_size=spec.get("adapter_size"),
             source_vocabulary_size=tokenizer.source_size,
             scheduled_sampling=spec.get("sampling", 0.0),
+            heads=heads_in(spec["tasks"]),
+            checkpoint_activations=job.context.get("checkpoint_activations", False),
+            **spec.get("lora", {}),
         )
         if supervisor.first_step:
             supervisor.restore_weights(module.model)
@@ -63,7 +69,8 @@ def train(job: Job) -> dict[str, Any]:
             seed=seed,
             first_step=supervisor.first_step,
         )
-        _trainer(job, steps - supervisor.first_step, accumulation, supervisor).fit(module, batches)
+        trainer = _trainer(job, steps - supervisor.first_step, accumulation, supervisor, module.model)
+        trainer.fit(module, batches)
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):
             raise StepError(_out_of_memory_advice(job, micro_batch)) from error
@@ -76,6 +83,7 @@ def train(job: Job) -> dict[str, Any]:
         "tokens": round(supervisor.step * workload.tokens_per_step),
         "flops": supervisor.step * workload.flops_per_step,
         "parameters": sum(parameter.numel() for parameter in module.parameters()),
+        "trained_parameters": sum(parameter.numel() for parameter in module.parameters() if parameter.requires_grad),
         "seconds": round(supervisor.seconds, 3),
         "resumed_from": supervisor.first_step,
         "devices": ranks.WORLD_SIZE,
@@ -92,7 +100,7 @@ def train(job: Job) -> dict[str, Any]:
         result |= selector.finish()
     elif ranks.RANK == 0:
         with (job.folder / WEIGHTS).open("wb") as file:
-            torch.save(module.model.cpu().state_dict(), file)
+            torch.save(merged_weights(module.model), file)
     return result | {"loss": supervisor.curve[-1]["loss"]}
 
 
@@ -108,7 +116,7 @@ def _accumulation(job: Job, device: torch.device) -> tuple[int, int]:
     return parts, math.ceil(share / parts)
 
 
-def _trainer(job: Job, steps: int, accumulation: int, supervisor: Supervisor) -> Trainer:
+def _trainer(job: Job, steps: int, accumulation: int, supervisor: Supervisor, model: Architecture) -> Trainer:
     # Naming the environment stops Lightning from taking its ranks from Slurm's variables.
     placement: dict[str, Any] = {"plugins": [LightningEnvironment()]}
     if ranks.WORLD_SIZE > 1:
@@ -116,7 +124,7 @@ def _trainer(job: Job, steps: int, accumulation: int, supervisor: Supervisor) ->
         # a resumed run would differ in the last bits. Looking for unused parameters turns the regrouping off.
         placement = {
             "plugins": [TorchElasticEnvironment()],
-            "strategy": DDPStrategy(find_unused_parameters=ranks.WORLD_SIZE > 2),
+            "strategy": DDPStrategy(find_unused_parameters=ranks.WORLD_SIZE > 2 or model.leaves_weights_unused),
         }
     return Trainer(
         accelerator="cuda" if job.on_gpu else "cpu",

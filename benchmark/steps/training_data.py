@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from benchmark.data.token_store import StoredTokens
 from benchmark.data.tokenizer import load_tokenizer
-from benchmark.experiment.series import nth
+from benchmark.experiment.series import nth, series
 from benchmark.experiment.settings import ObjectiveSettings
 from benchmark.experiment.workload import (
     MATCHED,
@@ -19,14 +19,15 @@ from benchmark.experiment.workload import (
 )
 from benchmark.steps.examples import Sample, sampled_rows
 from benchmark.steps.job import Job
-from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.data.sources import Corpus, Examples
+from lightning_modules.heads import Head
 from lightning_modules.vocabulary import SENTINELS
+from lightning_modules.wrapped.config import model_config
 
 
 class TrainingData(NamedTuple):
     sources: list[Corpus | Examples]
-    """The corpus first, if there is one."""
+    """The corpora first."""
     workload: Workload
     steps: int
     cuts: dict[str, list[int]]
@@ -54,23 +55,22 @@ def training_data(job: Job) -> TrainingData:
 def _read(job: Job, spec: Spec, prefix: str) -> tuple[list[Corpus | Examples], Workload, dict[str, list[int]]]:
     tokenizer = load_tokenizer(job.input(f"{prefix}tokenizer"), spec.get("sentinels", SENTINELS))
     vocabulary = tokenizer.vocabulary
-    rows = ModelConfig(**spec["model"]).rows(vocabulary.size, tokenizer.source_size)
+    rows = model_config(spec["model"]).rows(vocabulary.size, tokenizer.source_size)
     sources: list[Corpus | Examples] = []
     loads: list[Load] = []
     cuts: dict[str, list[int]] = {"cut_inputs": [], "cut_targets": []}
-    if corpus := spec.get("corpus"):
-        stored, objective = (
-            StoredTokens(job.input(f"{prefix}corpus"), "corpus"),
-            ObjectiveSettings(**corpus["objective"]),
-        )
-        sources.append(Corpus(stored.tokens, stored.ends, objective.build(), vocabulary, corpus["input_length"]))
+    for step_id in series(job.inputs, f"{prefix}corpus"):
+        stored, corpus = StoredTokens(job.workspace.step(step_id), "corpus"), spec["corpus"]
+        objective = ObjectiveSettings(**corpus["objective"]).build()
+        sources.append(Corpus(stored.tokens, stored.ends, objective, vocabulary, corpus["input_length"]))
         loads.append(corpus_load(spec, rows, len(stored.tokens)))
     for number, task in enumerate(spec["tasks"]):
         folder = job.input(prefix + nth("examples", number))
         chosen = sampled_rows(folder, task["limit"])
         inputs, targets = Sample(folder, "inputs", chosen), Sample(folder, "targets", chosen)
-        sources.append(Examples(inputs, targets, task["input_length"], task["target_length"]))
+        head = Head(*task["head"]) if "head" in task else None
+        sources.append(Examples(inputs, targets, task["input_length"], task["target_length"], head))
         loads.append(task_load(spec, task, rows, inputs.lengths(), targets.lengths()))
         cuts["cut_inputs"].append(int((inputs.lengths() > task["input_length"]).sum()))
-        cuts["cut_targets"].append(int((targets.lengths() > task["target_length"]).sum()))
+        cuts["cut_targets"].append(0 if head else int((targets.lengths() > task["target_length"]).sum()))
     return sources, Workload(spec, loads), cuts

@@ -13,8 +13,8 @@ from benchmark.experiment.sizes import planned_rows
 from benchmark.experiment.step import Recipe, Step
 from benchmark.experiment.workload import MATCHED, Spec, Workload, corpus_load, matched_spec, repeated_tokens, task_load
 from benchmark.workspace import Workspace
-from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.vocabulary import Rows
+from lightning_modules.wrapped.config import model_config
 
 _UNKNOWN_SIZE = 2**50
 
@@ -81,10 +81,9 @@ class Costs:
     def _workload(self, spec: Spec, inputs: dict[str, Step], prefix: str, rows: Rows) -> Workload:
         result, loads = self._workspace.result, []
         if (tokenizer := result(inputs[f"{prefix}tokenizer"].id)) and "sentinels" not in spec:
-            rows = ModelConfig(**spec["model"]).rows(tokenizer["vocabulary_size"], tokenizer.get("source_size"))
-        if "corpus" in spec:
-            tokens = self._tokens(inputs[f"{prefix}corpus"])
-            loads.append(corpus_load(spec, rows, tokens or _UNKNOWN_SIZE**2))
+            rows = model_config(spec["model"]).rows(tokenizer["vocabulary_size"], tokenizer.get("source_size"))
+        for corpus in series(inputs, f"{prefix}corpus"):
+            loads.append(corpus_load(spec, rows, self._tokens(corpus) or _UNKNOWN_SIZE**2))
         for task, step in zip(spec["tasks"], series(inputs, f"{prefix}examples"), strict=True):
             found = result(step.id) or {}
             lengths = (

@@ -66,7 +66,7 @@ def _revisions(sweep: Sweep, steps: list[Step]) -> Iterator[str]:
 
 def _credits(sweep: Sweep, steps: list[Step]) -> list[str]:
     arms = sweep.experiment.arms
-    corpora = [sweep.planner.preparation.corpus_credit(arm) for arm in filter(_reads_corpus, arms)]
+    corpora = [each for arm in filter(_reads_corpus, arms) for each in sweep.planner.preparation.corpus_credits(arm)]
     scored = [credit for arm in arms for task in arm.tasks for credit in task.credits]
     trained_on = [step.recipe.context.get("credits", ()) for step in steps]
     return list(dict.fromkeys(filter(None, [*corpora, *scored, *(credit for each in trained_on for credit in each)])))

@@ -14,6 +14,7 @@ from benchmark.sweep import exhibits
 from benchmark.sweep.audit import checks
 from benchmark.sweep.data_notes import data_notes
 from benchmark.sweep.method_notes import equal_mixtures, method_notes
+from benchmark.sweep.model_notes import model_notes, not_applicable, seen_tasks
 from benchmark.sweep.provenance import provenance
 from benchmark.sweep.snapshots import design
 from benchmark.sweep.sweep import ArmPlan, Sweep
@@ -29,10 +30,10 @@ def describe(sweep: Sweep, with_details: set[str]) -> Description:
         label=experiment.label,
         designs={name: design(sweep, plan) for name, plan in sweep.plans.items() if plan.is_final},
         margins={task.name: task.margin for arm in experiment.arms for task in arm.tasks if task.margin},
-        notes=[*method_notes(sweep, runs), *data_notes(sweep, runs)],
+        notes=[*method_notes(sweep, runs), *model_notes(sweep, runs), *data_notes(sweep, runs)],
         problems=_problems(sweep),
         choices=_choices(sweep),
-        warnings=[*doubts(runs), *equal_mixtures(sweep, runs)],
+        warnings=[*doubts(runs), *equal_mixtures(sweep, runs), *seen_tasks(runs)],
         quotation=Quotation(quoted.source, quoted.task, quoted.figures, experiment.split) if quoted else None,
         paper=_paper(experiment.paper) if experiment.paper else None,
         axes=experiment.axes,
@@ -45,6 +46,7 @@ def describe(sweep: Sweep, with_details: set[str]) -> Description:
         masks=exhibits.masks(sweep, runs),
         corruptions=exhibits.corruptions(runs),
         provenance=provenance(sweep, runs),
+        not_applicable=not_applicable(runs),
     )
 
 

@@ -78,18 +78,25 @@ def _tuning(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
 
 
 def _corpus(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
-    cut, passes = [], {}
+    cut, passes = [], dict[str, float]()
+    shares: dict[str, dict[str, str]] = defaultdict(dict)
     for run in runs:
         for step, trained in _trained(sweep, run):
-            if corpus := step.inputs.get("corpus"):
+            for place, corpus in enumerate(series(step.inputs, "corpus")):
                 if (read := sweep.workspace.result(corpus.id)) and read["tokens"] == corpus.recipe.spec["tokens"]:
                     cut.append(read["tokens"])
-                draws = trained["steps"] * trained["examples_per_step"] * trained["rates"][0]
-                passes[run.arm.name] = draws / trained["examples"][0]
+                draws = trained["steps"] * trained["examples_per_step"] * trained["rates"][place]
+                passes[run.arm.name] = max(passes.get(run.arm.name, 0), draws / trained["examples"][place])
+                if "corpus.1" in step.inputs:
+                    name = corpus.recipe.label.removeprefix("tokenize ")
+                    shares[run.arm.name][name] = f"{name} {trained['rates'][place]:.1%}"
     if cut:
         yield f"Only the first {span(cut)} tokens of the corpus were read (pretrain.corpus.tokens)."
     if repeated := {name: f"{count:,.1f} times" for name, count in passes.items() if count > _NOTABLE_PASSES}:
-        yield f"Pre-training went over its text {_by_arm(repeated, len(passes))}."
+        text = "its most repeated corpus" if shares else "its text"
+        yield f"Pre-training went over {text} {_by_arm(repeated, len(passes))}."
+    for arm, own in list(shares.items())[:_MOST_ARMS_NAMED]:
+        yield f"Shares of pre-training for {arm}: {', '.join(own.values())}."
 
 
 def _selection(sweep: Sweep, runs: list[Run]) -> Iterator[str]:

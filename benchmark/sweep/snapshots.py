@@ -44,9 +44,9 @@ def arm_snapshot(sweep: Sweep, plan: ArmPlan, report: Path | None) -> ArmSnapsho
     by_seed = [sweep.outcomes(run) for run in plan.runs]
     means = {
         (task.name, metric): fmean((outcomes[task].scores or {})[metric] for outcomes in by_seed)
-        for task in plan.arm.tasks
+        for task in plan.runs[0].scores
         if all(outcomes[task].status == "ok" for outcomes in by_seed)
-        for metric in task.reported(sweep.experiment.split)
+        for metric in plan.runs[0].reported(task)
     }
     return ArmSnapshot(
         experiment=sweep.experiment.label,

@@ -15,7 +15,7 @@ Row = tuple[str, int, str, str, float | None, str]
 def result_rows(sweep: Sweep) -> Iterator[Row]:
     for run in sweep.runs():
         for task, found in sweep.outcomes(run).items():
-            for metric in task.reported(sweep.experiment.split):
+            for metric in run.reported(task):
                 yield run.arm.name, run.seed, task.name, metric, (found.scores or {}).get(metric), found.status
 
 
@@ -37,6 +37,6 @@ def jackknives_of(sweep: Sweep) -> dict[tuple[str, int, str, str, float], list[f
     for run in sweep.runs():
         for task, outcome in sweep.outcomes(run).items():
             if outcome.scores and (scores := read_json(sweep.workspace.step(run.scores[task].id) / JACKKNIFE)):
-                metric = task.reported(sweep.experiment.split)[0]
+                metric = run.reported(task)[0]
                 found[run.arm.name, run.seed, task.name, metric, outcome.scores[metric]] = scores
     return found

@@ -134,7 +134,7 @@ class Sweep:
         if tuning := self.experiment.tuning:
             searcher = Searcher(tuning, self.planner, self.workspace)
             stages: list[list[Task | None]] = [[None] if tuning.arm_space(arm) else []]
-            stages.append(list(arm.tasks) if tuning.task_space(arm) else [])
+            stages.append(list(self.planner.runs(arm, [0], arm.tasks)[0].scores) if tuning.task_space(arm) else [])
             for tasks in stages:
                 found = [searcher.follow(arm, task, propose) for task in tasks]
                 searches += found

@@ -2,14 +2,18 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from benchmark.data import templates
 from benchmark.errors import InputError
 from benchmark.experiment.arms import Arm
+from benchmark.experiment.asking import as_scored
 from benchmark.experiment.document import from_python
 from benchmark.experiment.loading import Experiment
+from benchmark.experiment.planning import Run
 from benchmark.experiment.series import series
+from benchmark.experiment.step import Step
 from benchmark.experiment.tasks import Task
 from benchmark.steps.job import Job
 from benchmark.sweep.launcher import job_for
@@ -20,18 +24,34 @@ from benchmark.workspace import Workspace
 
 @dataclass(frozen=True)
 class TrainedModel:
-    arm: str
-    seed: int
+    experiment: Experiment
+    run: Run
     task: Task
     """Never a benchmark, but one of its members."""
     job: Job
     """Its predict step, placed on this machine."""
     set: int
     """Which of that step's sets is the task's."""
+    training: Sequence[Step]
+    scores: Mapping[str, float] | None
+    corpus_credits: Sequence[str]
+
+    @property
+    def arm(self) -> str:
+        return self.run.arm.name
+
+    @property
+    def seed(self) -> int:
+        return self.run.seed
+
+    @property
+    def template(self) -> str:
+        """Of several phrasings, the first."""
+        return (self.task.form.phrasings or [self.task.input])[0]
 
     def input_for(self, text: str) -> str:
         """A text fills the template's one column. It is the whole input if it fits already, or if there are more."""
-        template = self.task.input
+        template = self.template
         if len(columns := templates.columns(template)) != 1:
             return text
         prefix, *rest = templates.fill(template, {columns[0]: "\0"}).split("\0")
@@ -51,6 +71,8 @@ def find_model(
 
     sweep = Sweep(replace(experiment, arms=[arms[arm]], seeds=[seed]), workspace, Launch())
     (run,) = sweep.plans[arm].runs
+    if scored not in run.scores:
+        raise InputError(f'arm "{arm}" is encoder-only, and has no head for {scored.name}. Choose another --task.')
     predicting = run.predictions(scored)
     # A seed that the file does not list may still have been run, with --seeds.
     if seed not in experiment.seeds and not any(workspace.is_done(step.id) for step in run.training_for(scored)):
@@ -64,8 +86,13 @@ def find_model(
     needs, machine = predicting.recipe.needs, sweep.machine
     threads = min(threads_for(needs.footprint), machine.cores) if needs else 1
     job = job_for(predicting, workspace, threads, on_gpu=bool(machine.gpus))
-    leaves = [each.task for each in scored.scored_sets(experiment.split)]
-    return TrainedModel(arm, seed, leaf, job, leaves.index(leaf))
+    leaves = [each.task for each in as_scored(arms[arm], scored, scored).scored_sets(experiment.split)]
+    first = [each.name for each in leaves].index(leaf.name)
+    training = run.training_for(scored)
+    reads_corpus = any("corpus" in step.inputs for step in training)
+    credits = list(filter(None, sweep.planner.preparation.corpus_credits(run.arm))) if reads_corpus else []
+    scores = sweep.outcomes(run)[scored].scores
+    return TrainedModel(experiment, run, leaves[first], job, first, training, scores, credits)
 
 
 def _chosen_task(arm: Arm, name: str | None) -> tuple[Task, Task]:

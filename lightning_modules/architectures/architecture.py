@@ -54,6 +54,8 @@ class Visibility(NamedTuple):
 class Architecture(nn.Module, ABC):
     copies: ClassVar[bool] = False
     """It writes the k-th unknown word of the input as the id k after the vocabulary's last."""
+    leaves_weights_unused: ClassVar[bool] = False
+    """A batch may give some of its weights no gradient, which DDP must be told."""
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -86,9 +88,35 @@ class Architecture(nn.Module, ABC):
         """What the decoder reads after writing these."""
         return written
 
+    def loss_terms(self, pair: Pair) -> int:
+        """How many predictions its loss on this pair is the sum of."""
+        return len(pair.targets) + 1
+
     def loss(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The loss to minimise, and the plain negative log-likelihood. Both are sums over target tokens."""
-        logits_NV = self(batch).float()
-        log_normaliser_N = logits_NV.logsumexp(-1)
-        nll = (log_normaliser_N - logits_NV.gather(1, batch.labels_N[:, None])[:, 0]).sum()
-        return nll + self.config.z_loss * log_normaliser_N.square().sum(), nll.detach()
+        return summed_loss(self(batch), batch.labels_N, self.config.z_loss)
+
+    def layer_matrices(self) -> list[nn.Module]:
+        """Those that LoRA updates."""
+        return []
+
+    def layers_from_top(self) -> list[list[list[nn.Parameter]]]:
+        """By stack and layer, for gradual unfreezing."""
+        return []
+
+    def head_parameters(self) -> list[nn.Parameter]:
+        return [parameter for name, parameter in self.named_parameters() if name.startswith("heads.")]
+
+    def checkpoint_activations(self) -> None:
+        """From now on, compute each layer's activations again in the backward pass, where the model can."""
+
+    def untie(self, name: str) -> bool:
+        """Whether it could give this shared weight a value of its own."""
+        return False
+
+
+def summed_loss(logits_NV: Tensor, labels_N: Tensor, z_loss: float) -> tuple[Tensor, Tensor]:
+    logits_NV = logits_NV.float()
+    log_normaliser_N = logits_NV.logsumexp(-1)
+    nll = (log_normaliser_N - logits_NV.gather(1, labels_N[:, None])[:, 0]).sum()
+    return nll + z_loss * log_normaliser_N.square().sum(), nll.detach()

@@ -1,11 +1,13 @@
 """A model's settings, and the list of architectures. Imports no torch."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
 from lightning_modules.architectures import counts
 from lightning_modules.checks import SettingError, require_at_least, require_choice, require_share
+from lightning_modules.heads import Head
 from lightning_modules.vocabulary import Rows, embedding_rows
 
 if TYPE_CHECKING:
@@ -16,13 +18,15 @@ NORM_EPSILON = 1e-6
 
 FEED_FORWARDS = ("relu", "geglu", "swiglu")
 POSITIONS = ("relative", "rotary", "learned")
-METHODS = ("full", "adapters", "gradual_unfreezing")
+METHODS = ("full", "adapters", "gradual_unfreezing", "lora")
 _OF_TRANSFORMERS = ("d_ff", "heads", "head_width", "feed_forward", "positions", "max_positions", "cross_attention")
+_OF_ENCODERS = ("encoder_layers", "cross_attention", "local_radius")
 
 
 class Family(NamedTuple):
     location: str
     has_encoder: bool = True
+    generates: bool = True
     is_recurrent: bool = False
     attends: bool = True
     copies: bool = False
@@ -32,6 +36,7 @@ ARCHITECTURES = {
     "encoder_decoder": Family("encoder_decoder:EncoderDecoder"),
     "decoder_only": Family("single_stack:DecoderOnly", has_encoder=False),
     "prefix_lm": Family("single_stack:PrefixLanguageModel", has_encoder=False),
+    "encoder_only": Family("encoder_only:EncoderOnly", generates=False),
     "lstm": Family("recurrent:ContextLSTM", is_recurrent=True, attends=False),
     "lstm_attention": Family("recurrent:AttentionLSTM", is_recurrent=True),
     "pointer_generator": Family("pointer_generator:PointerGenerator", is_recurrent=True, copies=True),
@@ -43,7 +48,7 @@ class ModelConfig:
     """The defaults are T5-base."""
 
     architecture: str = "encoder_decoder"
-    """One of encoder_decoder, decoder_only, prefix_lm, lstm, lstm_attention, pointer_generator."""
+    """One of encoder_decoder, decoder_only, prefix_lm, encoder_only, lstm, lstm_attention, pointer_generator."""
     layers: int = 12
     """Layers in each stack."""
     encoder_layers: int | None = None
@@ -82,11 +87,15 @@ class ModelConfig:
     """How a recurrent decoder scores the source: `additive` or `dot`."""
     coverage: float = 0.0
     """Weight of the coverage loss. Above 0, additive attention also sees where it has been."""
+    local_radius: int | None = None
+    """A token of the encoder attends only to those this near. Unset: to all."""
+    adapters: int | None = None
+    """The inner width of adapters that the model has in every stage, as an exported one may."""
 
     def __post_init__(self) -> None:
         require_choice(self, "architecture", ARCHITECTURES)
         require_at_least(self, 1, "layers", "encoder_layers", "decoder_layers", "d_model", "d_ff", "heads")
-        require_at_least(self, 1, "head_width", "max_positions")
+        require_at_least(self, 1, "head_width", "max_positions", "local_radius", "adapters")
         require_choice(self, "output_layer", ("scaled", "linear"))
         require_choice(self, "cross_attention", ("all", "first"))
         require_choice(self, "attention", ("additive", "dot"))
@@ -97,7 +106,7 @@ class ModelConfig:
         if self.output_layer == "linear" and self.tie_embeddings:
             message = "a linear output layer has weights of its own. Set tie_embeddings: false."
             raise SettingError(message, "output_layer", "tie_embeddings")
-        if not self.share_embeddings and not self.encoder_depth:
+        if not self.share_embeddings and not self.has_two_stacks:
             message = f"{self.architecture} has one stack, which reads one table. Remove share_embeddings."
             raise SettingError(message, "share_embeddings", "architecture")
         if self.family.is_recurrent:
@@ -125,7 +134,7 @@ class ModelConfig:
                 "positions",
                 *(["head_width"] if self.head_width else ["d_model", "heads"]),
             )
-        if self.share_stacks and not self.encoder_depth:
+        if self.share_stacks and not self.has_two_stacks:
             raise SettingError(
                 f"{self.architecture} has one stack, so there is nothing to share. Remove share_stacks.",
                 "share_stacks",
@@ -149,8 +158,18 @@ class ModelConfig:
         """The settings that this architecture has no use for."""
         of_recurrent = ("attention", "coverage")
         if self.family.is_recurrent:
-            return _OF_TRANSFORMERS + (() if self.family.attends else of_recurrent)
-        return of_recurrent + (() if self.family.has_encoder else ("encoder_layers", "cross_attention"))
+            return (*_OF_TRANSFORMERS, "local_radius", "adapters") + (() if self.family.attends else of_recurrent)
+        if not self.family.generates:
+            return (*of_recurrent, "decoder_layers", "cross_attention")
+        return of_recurrent + (() if self.family.has_encoder else _OF_ENCODERS)
+
+    @property
+    def location(self) -> str:
+        return f"architectures.{self.family.location}"
+
+    @property
+    def has_two_stacks(self) -> bool:
+        return self.family.has_encoder and self.family.generates
 
     @property
     def encoder_depth(self) -> int:
@@ -158,7 +177,7 @@ class ModelConfig:
 
     @property
     def decoder_depth(self) -> int:
-        return self.decoder_layers or self.layers
+        return (self.decoder_layers or self.layers) if self.family.generates else 0
 
     @property
     def attention_width(self) -> int:
@@ -179,27 +198,37 @@ class ModelConfig:
         in_embeddings = counts.embedding_parameters(self, Rows.of(rows))
         if self.family.is_recurrent:
             return in_embeddings + counts.recurrent_parameters(self)
-        return in_embeddings + counts.transformer_parameters(self, adapter_size)
+        return in_embeddings + counts.transformer_parameters(self, adapter_size or self.adapters)
 
     def training_flops(
-        self, rows: int | Rows, input_tokens: float, target_tokens: float, adapter_size: int | None = None
+        self,
+        rows: int | Rows,
+        input_tokens: float,
+        target_tokens: float,
+        adapter_size: int | None = None,
+        lora_rank: int | None = None,
     ) -> float:
         """The matrix products of one example's forward and backward pass, at two operations a multiply-add.
 
         Both lengths include the end token, so empty inputs count as 1. Attention counts in full, masked or not.
+        The targets of an encoder-only model are the words that it predicts; its heads are too small to count.
         """
         if self.family.is_recurrent:
             return counts.recurrent_flops(self, Rows.of(rows), input_tokens, target_tokens)
-        return counts.transformer_flops(self, Rows.of(rows), input_tokens, target_tokens, adapter_size)
+        return counts.transformer_flops(self, Rows.of(rows), input_tokens, target_tokens, adapter_size, lora_rank)
 
     def require_method(self, method: str) -> None:
         if self.family.is_recurrent and method != "full":
             message = f"the method {method} needs a Transformer's layers, which {self.architecture} lacks. Use full."
             raise SettingError(message, "finetune.method", "model.architecture")
 
-    def build(self, rows: int | Rows, adapter_size: int | None = None) -> "Architecture":
-        model = resolve_name(f"{__package__}.{self.family.location}")(self, Rows.of(rows))
-        if adapter_size:  # last, so that a seed draws the same other weights with and without them
+    def build(self, rows: int | Rows, adapter_size: int | None = None, heads: Sequence[Head] = ()) -> "Architecture":
+        model = resolve_name(f"lightning_modules.{self.location}")(self, Rows.of(rows))
+        if not self.family.generates:
+            model.add_heads(heads)
+        if adapter_size:
             self.require_method("adapters")
-            model.add_adapters(adapter_size)
+        # Last, so that a seed draws the same other weights with and without them.
+        if (size := adapter_size or self.adapters) and not self.family.is_recurrent:
+            model.add_adapters(size)
         return model

@@ -23,7 +23,7 @@ def transformer_parameters(model: "ModelConfig", adapter_size: int | None) -> in
         layer += 2 * model.d_model * adapter_size + model.d_model
     positions = {"relative": POSITION_BUCKETS * model.heads, "learned": model.max_positions * model.d_model}
     positions_and_norm = positions.get(model.positions, 0) + model.d_model
-    total = model.decoder_depth * layer + positions_and_norm
+    total = model.decoder_depth * layer + positions_and_norm * model.family.generates
     if model.encoder_depth:
         total += model.decoder_depth * attention
         if not model.share_stacks:
@@ -32,7 +32,12 @@ def transformer_parameters(model: "ModelConfig", adapter_size: int | None) -> in
 
 
 def transformer_flops(
-    model: "ModelConfig", rows: Rows, input_tokens: float, target_tokens: float, adapter_size: int | None
+    model: "ModelConfig",
+    rows: Rows,
+    input_tokens: float,
+    target_tokens: float,
+    adapter_size: int | None,
+    lora_rank: int | None,
 ) -> float:
     if model.encoder_depth:
         stacks = [(model.encoder_depth, input_tokens), (model.decoder_depth, target_tokens)]
@@ -43,13 +48,20 @@ def transformer_flops(
     with_weights = token_layers * (4 * projection + _feed_forward_weights(model))
     with_weights += target_tokens * rows.target * model.d_model
     query_key_pairs = sum(depth * tokens**2 for depth, tokens in stacks)
+    in_crossing = model.decoder_depth * 2 * (input_tokens + target_tokens) * bool(model.encoder_depth)
+    with_weights += in_crossing * projection
     if model.encoder_depth:
-        with_weights += model.decoder_depth * 2 * projection * (input_tokens + target_tokens)
         query_key_pairs += model.decoder_depth * input_tokens * target_tokens
+        if (radius := model.local_radius) and input_tokens > 3 * radius:
+            query_key_pairs -= model.encoder_depth * input_tokens * (input_tokens - 3 * radius)
     in_attention = 2 * model.attention_width * query_key_pairs
-    in_adapters = token_layers * 2 * model.d_model * (adapter_size or 0)
+    in_additions = token_layers * 2 * model.d_model * (adapter_size or model.adapters or 0)
+    in_additions += (lora_rank or 0) * (
+        (4 * token_layers + in_crossing) * (model.d_model + model.attention_width)
+        + token_layers * (2 + model.is_gated) * (model.d_model + model.d_ff)
+    )
     # Going back, a product is repeated for each factor that needs a gradient. Frozen weights need none.
-    return 2.0 * ((2 if adapter_size else 3) * with_weights + 3 * (in_attention + in_adapters))
+    return 2.0 * ((2 if adapter_size or lora_rank else 3) * with_weights + 3 * (in_attention + in_additions))
 
 
 def recurrent_parameters(model: "ModelConfig") -> int:

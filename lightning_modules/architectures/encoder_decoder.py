@@ -65,12 +65,12 @@ class EncoderDecoder(Transformer):
 
     def visibility(self, batch: EncoderDecoderBatch) -> Visibility:
         source, target = batch.source_layout, batch.target_layout
-        visible_LL = torch.block_diag(source.same_example(source)[0], target.causal()[0])
+        visible_LL = torch.block_diag(self.encoder.visible_to_encoder(source)[0], target.causal()[0])
         visible_LL[len(batch.source_M) :, : len(batch.source_M)] = self._across(source, target)[0]
         return Visibility(torch.cat([batch.source_M, batch.fed_N]), visible_LL)
 
     def _encode(self, source_M: Tensor, layout: Layout, readers: Layout) -> Memory:
-        hidden_MD = self.encoder(self.embedding.of_source(source_M), layout, layout.same_example(layout))
+        hidden_MD = self.encoder.encode(self.embedding.of_source(source_M), layout)
         return self.decoder.remember(hidden_MD, layout, self._across(layout, readers))
 
     def _across(self, source: Layout, readers: Layout) -> Tensor:

@@ -9,6 +9,8 @@ from lightning_modules.vocabulary import EOS, PAD
 
 # What transformers takes for a key that is left out.
 _DEFAULT_SIZES = {"vocab_size": 32128, "d_model": 512, "d_kv": 64, "d_ff": 2048, "num_layers": 6, "num_heads": 8}
+_OF_MT5 = {"vocab_size": 250112, "d_ff": 1024, "num_layers": 8, "num_heads": 6, "feed_forward_proj": "gated-gelu"}
+T5_TYPES = ("t5", "mt5")
 _FIXED = {
     "relative_attention_num_buckets": POSITION_BUCKETS,
     "relative_attention_max_distance": MAX_DISTANCE,
@@ -28,9 +30,11 @@ _FEED_FORWARDS = {
 
 def read_t5_config(config: Mapping[str, Any]) -> tuple[dict[str, Any], int]:
     """Keywords for `ModelConfig`, and the embedding's rows. A model that our stack cannot hold is a ValueError."""
-    theirs = _DEFAULT_SIZES | {key: value for key, value in config.items() if value is not None}
-    if theirs.get("model_type") != "t5":
-        raise ValueError(f'its model_type is "{theirs.get("model_type", "")}", and only "t5" can be loaded')
+    is_mt5 = config.get("model_type") == "mt5"
+    theirs: dict[str, Any] = _DEFAULT_SIZES | (_OF_MT5 if is_mt5 else {})
+    theirs |= {key: value for key, value in config.items() if value is not None}
+    if theirs.get("model_type") not in T5_TYPES:
+        raise ValueError(f'its model_type is "{theirs.get("model_type", "")}", and only T5 and mT5 fit our stack')
     for key, ours in _FIXED.items():
         if theirs.get(key, ours) not in (ours, [ours]):
             raise ValueError(f"its {key} is {theirs[key]!r}, and only {ours} can be loaded")
@@ -52,8 +56,9 @@ def read_t5_config(config: Mapping[str, Any]) -> tuple[dict[str, Any], int]:
         "positions": "relative",
         "dropout": float(dropout),
         "share_stacks": False,
-        # transformers 5 calls every T5 tied, and marks an untied one by its unscaled output.
-        "tie_embeddings": bool(theirs.get("scale_decoder_outputs", theirs.get("tie_word_embeddings", True))),
+        # transformers 5 calls every T5 tied, and marks an untied one by its unscaled output. mT5 never scales.
+        "tie_embeddings": not is_mt5
+        and bool(theirs.get("scale_decoder_outputs", theirs.get("tie_word_embeddings", True))),
     }
     ModelConfig(**sizes)
     return sizes, theirs["vocab_size"]

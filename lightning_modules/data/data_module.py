@@ -51,7 +51,7 @@ class Seq2SeqData(LightningDataModule):
         step = self._first_step + trainer.global_step
         while True:
             draws = self._mixture.draws(step, self._batch_size)
-            target_tokens = sum(len(pair.targets) + 1 for draw in draws for pair in draw)
+            target_tokens = sum(model.loss_terms(pair) for draw in draws for pair in draw) or 1
             for part in range(trainer.global_rank, len(parts), trainer.world_size):
                 pairs = [pair for draw in parts[part] for pair in draws[draw]]
                 # A rank with nothing to do must still join the others in the backward pass.

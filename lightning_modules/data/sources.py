@@ -10,6 +10,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from lightning_modules.checks import require_at_least
+from lightning_modules.heads import Head
 from lightning_modules.objectives.objective import Objective, Pair
 from lightning_modules.vocabulary import Tokens, Vocabulary
 
@@ -79,6 +80,8 @@ class Examples:
     targets: Sequences
     input_length: int | None = None
     target_length: int | None = None
+    head: Head | None = None
+    """For an encoder-only model. The targets are then in the head's form."""
 
     def __post_init__(self) -> None:
         require_at_least(self, 1, "input_length", "target_length")
@@ -88,8 +91,11 @@ class Examples:
     def __len__(self) -> int:
         return len(self.inputs)
 
-    def __getitem__(self, index: int) -> Pair:
-        return Pair(_cut(self.inputs[index], self.input_length), _cut(self.targets[index], self.target_length))
+    def __getitem__(self, index: int) -> Any:
+        inputs = _cut(self.inputs[index], self.input_length)
+        if self.head:
+            return self.head.example(inputs, _cut(self.targets[index], None))
+        return Pair(inputs, _cut(self.targets[index], self.target_length))
 
     def pairs(self, index: int, rng: Generator) -> list[Pair]:
         return [self[index]]

@@ -6,7 +6,7 @@ from lightning_modules.objectives.fill_in_the_middle import FillInTheMiddle
 from lightning_modules.objectives.language_modeling import LM, PrefixLM
 from lightning_modules.objectives.objective import Objective
 from lightning_modules.objectives.spans import ReplaceSpans, SpanCorruption
-from lightning_modules.objectives.token_noise import BertStyle, DropTokens, MassStyle
+from lightning_modules.objectives.token_noise import BertStyle, DropTokens, MaskedLM, MassStyle
 from lightning_modules.objectives.ul2 import UL2
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Deshuffling",
     "DropTokens",
     "FillInTheMiddle",
+    "MaskedLM",
     "MassStyle",
     "Objective",
     "PrefixLM",
@@ -36,4 +37,5 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "ul2": UL2,
     "fill_in_the_middle": FillInTheMiddle,
     "bart": Bart,
+    "masked_lm": MaskedLM,
 }

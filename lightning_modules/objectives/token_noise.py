@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from lightning_modules.objectives.objective import Denoising, Pair
-from lightning_modules.vocabulary import FIRST_PIECE, Tokens, Vocabulary
+from lightning_modules.vocabulary import FIRST_PIECE, PAD, Tokens, Vocabulary
 
 RANDOM_TOKEN_SHARE = 0.1
 
@@ -53,3 +53,23 @@ class BertStyle(Denoising):
         swapped = rng.random(len(tokens)) < RANDOM_TOKEN_SHARE
         noise = np.where(swapped, rng.integers(FIRST_PIECE, vocabulary.size, len(tokens)), vocabulary.mask)
         return Pair(inputs=np.where(chosen, noise, tokens), targets=tokens)
+
+
+@dataclass(frozen=True)
+class MaskedLM(Denoising):
+    """BERT's own, for an encoder alone: it predicts the chosen tokens where they stand, and padding marks the others.
+
+    a b c d e  ->  a M x d e | 0 b c d 0
+
+    Of the chosen tokens, a tenth get a random id and a tenth stay as they are.
+    """
+
+    def sentinels_needed(self, input_length: int) -> int:
+        return 1
+
+    def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair:
+        chosen = rng.permutation(len(tokens)) < max(1, round(self.rate * len(tokens)))
+        fate = rng.random(len(tokens))
+        pieces = rng.integers(FIRST_PIECE, vocabulary.size - vocabulary.sentinels, len(tokens))
+        noise = np.select([fate < RANDOM_TOKEN_SHARE, fate < 2 * RANDOM_TOKEN_SHARE], [pieces, tokens], vocabulary.mask)
+        return Pair(inputs=np.where(chosen, noise, tokens), targets=np.where(chosen, tokens, PAD))

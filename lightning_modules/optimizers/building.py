@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from lightning_modules.lora import updates
 from lightning_modules.optimizers.config import OptimizerConfig
 from lightning_modules.optimizers.muon import Muon
 from lightning_modules.transformer.attention import Attention
@@ -37,8 +38,14 @@ def _parameter_groups(model: nn.Module, config: OptimizerConfig) -> list[dict[st
     modules = list(model.modules())
     embeddings = [module for module in modules if isinstance(module, TokenEmbedding)]
     outputs = [module.output for module in embeddings if isinstance(module.output, nn.Linear)]
+    outputs += [module for module in getattr(model, "heads", {}).values() if isinstance(module, nn.Linear)]
     layers = [module for module in modules if isinstance(module, nn.Linear | nn.LSTM) and module not in outputs]
     matrices = {weights for layer in layers for weights in layer.parameters() if weights.ndim == 2}
+    tables = [table.weight for module in embeddings for table in module.children() if table not in outputs]
+    if network := getattr(model, "network", None):  # a model of transformers, whose matrices are not all nn.Linear
+        tables = list({network.get_input_embeddings().weight, network.get_output_embeddings().weight})
+        looked_up = {module.weight for module in modules if isinstance(module, nn.Embedding)}
+        matrices = {weights for weights in model.parameters() if weights.ndim == 2} - looked_up - set(tables)
     rates: dict[Any, float] = dict.fromkeys(model.parameters(), 1.0)
     if config.name == "muon":
         rates |= {parameter: MUON_ADAM_RATE for parameter in rates if parameter not in matrices}
@@ -48,15 +55,14 @@ def _parameter_groups(model: nn.Module, config: OptimizerConfig) -> list[dict[st
         rates |= dict.fromkeys(small, MUON_SMALL_RATE)
         # Muon's steps ignore a matrix's size, and T5's queries are smaller than its other matrices by this factor.
         rates |= {module.query.weight: module.query_scale for module in modules if isinstance(module, Attention)}
-    tables = [table.weight for module in embeddings for table in module.children() if table not in outputs]
     rates |= {table: rates[table] * config.embedding_factor for table in tables}
-    # Adafactor's steps are relative to a weight's size, so an adapter's last matrix would hardly leave zero. It
-    # counts as at least the size at which any other matrix of its shape starts.
+    # Adafactor's steps are relative to a weight's size, so the last matrix of an adapter or of LoRA would hardly leave
+    # zero. It counts as at least the size at which any other matrix of its shape starts.
     least_sizes: dict[Any, float] = {}
     if config.name == "adafactor":
-        least_sizes = {
-            module.up.weight: module.up.in_features**-0.5 for module in modules if isinstance(module, Adapter)
-        }
+        from_zero = [module.up for module in modules if isinstance(module, Adapter)]
+        from_zero += [matrix for layer in updates(model) for matrix in layer.lora_B.values()]
+        least_sizes = {matrix.weight: matrix.in_features**-0.5 for matrix in from_zero}
     members: dict[tuple[bool, float, float | None], list[nn.Parameter]] = {}
     for parameter, rate in rates.items():
         members.setdefault((parameter in matrices, rate, least_sizes.get(parameter)), []).append(parameter)

@@ -41,6 +41,11 @@ class Layout(NamedTuple):
     def same_example(self, keys: "Layout") -> Tensor:
         return self.examples_RL[:, :, None] == keys.examples_RL[:, None, :]
 
+    def positions(self) -> Tensor:
+        """Of each slot within its example."""
+        places_L = torch.arange(self.examples_RL.shape[1], device=self.examples_RL.device)
+        return places_L - (places_L * (self.examples_RL != self.examples_RL.roll(1, 1))).cummax(1).values
+
     def causal(self) -> Tensor:
         return self.same_example(self).tril()
 

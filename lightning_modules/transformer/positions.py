@@ -32,10 +32,12 @@ class PositionBias(nn.Module):
 
     def forward(self, queries: int, keys: int) -> Tensor:
         """The bias, shaped HTS, when the queries are the last of the keys."""
-        device = self.table.weight.device
-        positions = torch.arange(keys, device=device)
-        offsets_TS = (positions - positions[keys - queries :, None]).clamp(-MAX_DISTANCE, MAX_DISTANCE)
-        buckets_TS = _buckets_by_offset(self.two_way, device)[offsets_TS + MAX_DISTANCE]
+        positions = torch.arange(keys, device=self.table.weight.device)
+        return self.at(positions - positions[keys - queries :, None])
+
+    def at(self, offsets_TS: Tensor) -> Tensor:
+        by_offset = _buckets_by_offset(self.two_way, offsets_TS.device)
+        buckets_TS = by_offset[offsets_TS.clamp(-MAX_DISTANCE, MAX_DISTANCE) + MAX_DISTANCE]
         return self.table(buckets_TS).permute(2, 0, 1).contiguous()
 
 
@@ -46,10 +48,13 @@ class PositionVectors(nn.Module):
         super().__init__()
         self.table = nn.Embedding(config.max_positions, config.d_model)
 
-    def forward(self, layout: Layout, visible_RTS: Tensor) -> Tensor:
-        """The queries are the last of the keys, and the first key that a token sees is its example's first."""
-        _, queries, keys = visible_RTS.shape
-        positions_RT = torch.arange(keys - queries, keys, device=visible_RTS.device) - visible_RTS.byte().argmax(-1)
+    def forward(self, layout: Layout, visible_RTS: Tensor | None) -> Tensor:
+        """With a mask, the queries are the last of the keys, and the first that a token sees is its example's first."""
+        if visible_RTS is None:
+            positions_RT = layout.positions()
+        else:
+            _, queries, keys = visible_RTS.shape
+            positions_RT = torch.arange(keys - queries, keys, device=visible_RTS.device) - visible_RTS.byte().argmax(-1)
         return self.table(layout.to_flat(positions_RT).clamp(max=self.table.num_embeddings - 1))
 
 

@@ -4,14 +4,16 @@ from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from lightning_modules.architectures.config import ModelConfig
-from lightning_modules.transformer.attention import Attention, KeysValues, additive_mask
+from lightning_modules.transformer.attention import Attention, KeysValues, Sight, additive_mask
 from lightning_modules.transformer.feed_forward import FeedForward
 from lightning_modules.transformer.layout import Layout
 from lightning_modules.transformer.norm import RMSNorm
 from lightning_modules.transformer.positions import PositionBias, PositionVectors
 from lightning_modules.transformer.rotary import Rotation
+from lightning_modules.transformer.windows import Windows
 
 Cache = dict[int, KeysValues]
 """What each layer's self-attention has seen so far."""
@@ -43,6 +45,8 @@ class Stack(nn.Module):
         )
         self.norm = RMSNorm(config.d_model)
         self.dropout = nn.Dropout(config.dropout)
+        self.local_radius = config.local_radius
+        self.recomputes = False
 
     def share_weights_of(self, other: "Stack") -> None:
         """Share all but cross-attention. Each stack still reads the position table in its own direction."""
@@ -65,6 +69,20 @@ class Stack(nn.Module):
         layers = [cast(Attention, attention).keys_values(encoded_MD, layout) for attention in self.cross_attention]
         return Memory(layers, _in_attention_precision(additive_mask(visible_RTS)))
 
+    def visible_to_encoder(self, layout: Layout) -> Tensor:
+        visible_RLL = layout.same_example(layout)
+        return visible_RLL.tril(self.local_radius).triu(-self.local_radius) if self.local_radius else visible_RLL
+
+    def encode(self, hidden_ND: Tensor, layout: Layout) -> Tensor:
+        """Each token sees its whole example, or as far as `local_radius`."""
+        radius, length = self.local_radius, layout.examples_RL.shape[1]
+        if isinstance(self.positions, PositionVectors):
+            hidden_ND = hidden_ND + self.positions(layout, None)
+        if radius and length > 3 * radius:
+            windows = Windows(radius, length)
+            return self._layers(hidden_ND, layout, self._sight(windows.visible(layout), windows))
+        return self._layers(hidden_ND, layout, self._sight(self.visible_to_encoder(layout)))
+
     def forward(
         self,
         hidden_ND: Tensor,
@@ -74,32 +92,47 @@ class Stack(nn.Module):
         cache: Cache | None = None,
     ) -> Tensor:
         """A `cache` is read and extended in place."""
-        bias_RHTS, rotation = self._bias_and_rotation(visible_RTS)
         if isinstance(self.positions, PositionVectors):
             hidden_ND = hidden_ND + self.positions(layout, visible_RTS)
+        return self._layers(hidden_ND, layout, self._sight(visible_RTS), memory, cache)
+
+    def _layers(
+        self, hidden_ND: Tensor, layout: Layout, sight: Sight, memory: Memory | None = None, cache: Cache | None = None
+    ) -> Tensor:
         hidden_ND = self.dropout(hidden_ND)
         for layer in range(len(self.feed_forward)):
-            attention = cast(Attention, self.self_attention[layer])
-            update_ND, seen = attention.attend_to_self(hidden_ND, layout, bias_RHTS, rotation, (cache or {}).get(layer))
-            if cache is not None:
-                cache[layer] = seen
-            hidden_ND = hidden_ND + self.dropout(update_ND)
-            if memory is not None:
-                attention = cast(Attention, self.cross_attention[layer])
-                update_ND = attention.attend_to(memory.layers[layer], hidden_ND, layout, memory.mask_R1TS)
-                hidden_ND = hidden_ND + self.dropout(update_ND)
-            feed_forward = cast(FeedForward, self.feed_forward[layer])
-            hidden_ND = hidden_ND + self.dropout(feed_forward(hidden_ND))
-            if feed_forward.adapter is not None:
-                hidden_ND = hidden_ND + self.dropout(feed_forward.adapter(hidden_ND))
+            if self.recomputes and torch.is_grad_enabled():
+                hidden_ND = checkpoint(self._layer, layer, hidden_ND, layout, sight, memory, None, use_reentrant=False)
+            else:
+                hidden_ND = self._layer(layer, hidden_ND, layout, sight, memory, cache)
         return self.dropout(self.norm(hidden_ND))
 
-    def _bias_and_rotation(self, visible_RTS: Tensor) -> tuple[Tensor, Rotation | None]:
-        mask_R1TS, (_, queries, keys) = additive_mask(visible_RTS), visible_RTS.shape
+    def _layer(
+        self, layer: int, hidden_ND: Tensor, layout: Layout, sight: Sight, memory: Memory | None, cache: Cache | None
+    ) -> Tensor:
+        attention = cast(Attention, self.self_attention[layer])
+        update_ND, seen = attention.attend_to_self(hidden_ND, layout, sight, (cache or {}).get(layer))
+        if cache is not None:
+            cache[layer] = seen
+        hidden_ND = hidden_ND + self.dropout(update_ND)
+        if memory is not None:
+            attention = cast(Attention, self.cross_attention[layer])
+            update_ND = attention.attend_to(memory.layers[layer], hidden_ND, layout, memory.mask_R1TS)
+            hidden_ND = hidden_ND + self.dropout(update_ND)
+        feed_forward = cast(FeedForward, self.feed_forward[layer])
+        hidden_ND = hidden_ND + self.dropout(feed_forward(hidden_ND))
+        if feed_forward.adapter is not None:
+            hidden_ND = hidden_ND + self.dropout(feed_forward.adapter(hidden_ND))
+        return hidden_ND
+
+    def _sight(self, visible_RTS: Tensor, windows: Windows | None = None) -> Sight:
+        mask_R1TS, device = additive_mask(visible_RTS), visible_RTS.device
+        queries, keys = (windows.length, windows.length) if windows else visible_RTS.shape[1:]
         if isinstance(self.positions, PositionBias):
-            return _in_attention_precision(self.positions(queries, keys) + mask_R1TS), None
-        rotation = None if self.positions else Rotation.of_last(queries, keys, self.head_width, mask_R1TS.device)
-        return _in_attention_precision(mask_R1TS), rotation
+            bias_HTS = self.positions.at(windows.offsets(device)) if windows else self.positions(queries, keys)
+            return Sight(_in_attention_precision(bias_HTS + mask_R1TS), None, windows)
+        rotation = None if self.positions else Rotation.of_last(queries, keys, self.head_width, device)
+        return Sight(_in_attention_precision(mask_R1TS), rotation, windows)
 
 
 def _in_attention_precision(bias: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The weights of transformers' T5, T5 1.1 or FLAN-T5, in our stack."""
+"""The weights of transformers' T5, T5 1.1, FLAN-T5, mT5 or ByT5, in our stack."""
 
 from typing import TYPE_CHECKING
 
@@ -25,11 +25,11 @@ def from_t5(t5: "T5ForConditionalGeneration") -> EncoderDecoder:
     elif not weights["lm_head.weight"].equal(weights["shared.weight"]):
         raise ValueError("its config ties the output layer to the embedding, but its weights for the two differ")
     model = EncoderDecoder(config, Rows.of(rows))
-    model.load_state_dict({name: weights[_their_name(name, config.is_gated)] for name in model.state_dict()})
+    model.load_state_dict({name: weights[their_name(name, config.is_gated)] for name in model.state_dict()})
     return model
 
 
-def _their_name(name: str, is_gated: bool) -> str:
+def their_name(name: str, is_gated: bool) -> str:
     feed_forward = _GATED_FEED_FORWARD if is_gated else _FEED_FORWARD
     match name.split("."):
         case ["embedding", "output", _]:

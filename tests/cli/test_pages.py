@@ -13,8 +13,9 @@ from benchmark.data.corpora import CORPORA
 from benchmark.metrics import METRICS
 from tests.harness import ROOT, Project
 
-EXPERIMENTS, DATA, COMMANDS = (
-    (ROOT / f"docs/{name}.md").read_text(encoding="utf-8") for name in ("experiments", "data", "commands")
+EXPERIMENTS, DATA, COMMANDS, INSTRUCTIONS = (
+    (ROOT / f"docs/{name}.md").read_text(encoding="utf-8")
+    for name in ("experiments", "data", "commands", "instructions")
 )
 FILES = {
     "notes.txt": "a note\n",
@@ -24,7 +25,9 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("text", re.findall(r"```yaml\n(.*?)```", EXPERIMENTS + DATA, re.S), ids=lambda text: text[:30])
+@pytest.mark.parametrize(
+    "text", re.findall(r"```yaml\n(.*?)```", EXPERIMENTS + DATA + INSTRUCTIONS, re.S), ids=lambda text: text[:30]
+)
 def test_an_example_file_plans_without_a_warning(tmp_path, text):
     for name, content in (FILES | {"example.yaml": text}).items():
         (tmp_path / name).write_text(content)

@@ -14,6 +14,7 @@ from huggingface_hub import constants
 from benchmark.data.released import find_released, find_tokenizer_files
 from benchmark.errors import InputError
 from lightning_modules import ModelConfig
+from tests.released_models import save_tiny
 from tests.t5_models import FLAN_T5_SMALL, LAYOUTS, T5_SMALL, cached_or_skip, tiny_t5
 
 COMMIT = "0123456789" * 4
@@ -128,24 +129,27 @@ def test_finding_a_model_loads_no_torch(tmp_path, pytestconfig):
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"model_type": "gpt2"}, 'model_type is "gpt2"'),
-        ({"model_type": "mt5"}, 'model_type is "mt5"'),
-        ({}, 'model_type is ""'),
-        (CONFIG | {"relative_attention_num_buckets": 64}, "relative_attention_num_buckets is 64"),
-        (CONFIG | {"eos_token_id": 2}, "eos_token_id is 2"),
-        (CONFIG | {"feed_forward_proj": "gelu"}, 'activation is "gelu"'),
-        (CONFIG | {"feed_forward_proj": "gated-gelu", "dense_act_fn": "gelu"}, 'activation is "gated-gelu"'),
-        (CONFIG | {"d_model": "wide"}, "d_model is 'wide'"),
-        (CONFIG | {"num_decoder_layers": 0}, "num_decoder_layers is 0"),
-        (CONFIG | {"dropout_rate": 2}, "dropout is 2"),
+        ({}, 'no model of the type ""'),
+        ({"model_type": "vit"}, "is not an encoder-decoder, a causal language model or a masked one"),
+        ({"model_type": "gpt2", "quantization_config": {"bits": 4}}, "its weights are quantized"),
+        ({"model_type": "gpt2"}, "tokenizer"),
+        ({"model_type": "ablation_bench"}, "the folder ablation-bench, which export wrote inside it, is missing"),
+        (CONFIG | {"d_model": "wide"}, "d_model"),
         ("{", "cannot be read"),
         ("[]", "not a JSON object"),
     ],
     ids=str,
 )
-def test_a_config_that_our_stack_cannot_follow_is_refused(config, message, tmp_path):
+def test_a_config_that_cannot_be_followed_is_refused(config, message, tmp_path):
     with pytest.raises(InputError, match=message):
         find_released(".", model_folder(tmp_path, config))
+
+
+@pytest.mark.parametrize(
+    "changes", [{"relative_attention_num_buckets": 64}, {"eos_token_id": 2}, {"feed_forward_proj": "gelu"}, {}], ids=str
+)
+def test_a_t5_that_our_stack_cannot_follow_is_wrapped(changes, tmp_path):
+    assert bool(find_released(save_tiny("mt5", tmp_path, **changes), tmp_path).wrapped) == bool(changes)
 
 
 @pytest.mark.parametrize(
@@ -184,7 +188,7 @@ def test_a_folder_comes_before_a_hub_model_of_its_name(hub, tmp_path):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("someone/bert", 'model_type is "bert"'),
+        ("someone/novel", 'no model of the type "novel"'),
         ("someone/unknown", "no such model that you may read"),
         ("someone/gated", "no such model that you may read"),
         ("someone/a--b", "no such model that you may read"),

@@ -7,7 +7,7 @@ import sys
 from itertools import islice
 
 import pytest
-from transformers import AutoTokenizer, ByT5Tokenizer, T5Config, T5Tokenizer
+from transformers import AutoTokenizer, T5Config, T5Tokenizer
 
 from benchmark.data.tokenizer import copy_released_tokenizer, load_tokenizer
 from benchmark.errors import InputError
@@ -100,7 +100,6 @@ def test_a_copy_from_a_folder_loads_without_transformers_or_the_original(tmp_pat
         (lambda: T5Tokenizer(PIECES[1::-1] + PIECES[2:] + SENTINELS), r"has the ids \(1, 0, 2\)"),
         (lambda: T5Tokenizer(PIECES, extra_ids=0), "100 sentinels"),
         (lambda: T5Tokenizer(PIECES + SENTINELS[::-1]), "100 sentinels"),
-        (ByT5Tokenizer, "100 sentinels"),
         (T5Config, "is missing|cannot load"),
     ],
 )
@@ -115,7 +114,9 @@ def test_a_model_that_cannot_be_had_is_refused_in_one_line(tmp_path, monkeypatch
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "empty").mkdir()
-    with pytest.raises(InputError, match=f'^cannot load the tokenizer of "{name}": .*use a folder.$'):
+    with pytest.raises(
+        InputError, match=f'^cannot load the tokenizer of "{name}": .*a folder that holds its tokenizer.$'
+    ):
         copy_released_tokenizer(name, None, tmp_path / "copy")
 
 

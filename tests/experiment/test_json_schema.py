@@ -3,6 +3,7 @@ import re
 
 import pytest
 import yaml
+from jsonschema import Draft7Validator
 
 from benchmark.experiment import shipped
 from benchmark.experiment.json_schema import json_schema
@@ -15,7 +16,7 @@ PLUGIN = "settings: {pretrain.objective: my_file.py:Mine}\n"
 
 @pytest.fixture(scope="module")
 def is_valid():
-    validator = pytest.importorskip("jsonschema").Draft7Validator
+    validator = Draft7Validator
     validator.check_schema(SCHEMA)
     # Through JSON, which makes every key a text, as an editor does.
     return lambda text: validator(SCHEMA).is_valid(json.loads(json.dumps(yaml.safe_load(text))))

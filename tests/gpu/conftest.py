@@ -22,7 +22,7 @@ def device():
     torch.use_deterministic_algorithms(False)  # a Trainer leaves its setting behind
 
 
-@pytest.fixture(params=[name for name, family in ARCHITECTURES.items() if not family.is_recurrent])
+@pytest.fixture(params=[name for name, family in ARCHITECTURES.items() if family.generates and not family.is_recurrent])
 def architecture(request):
     return request.param
 

@@ -6,12 +6,12 @@ from lightning_modules import ModelConfig, Pair
 from lightning_modules.architectures.config import ARCHITECTURES
 
 
-@pytest.fixture(params=list(ARCHITECTURES))
+@pytest.fixture(params=[name for name, family in ARCHITECTURES.items() if family.generates])
 def architecture(request):
     return request.param
 
 
-@pytest.fixture(params=[name for name, family in ARCHITECTURES.items() if not family.is_recurrent])
+@pytest.fixture(params=[name for name, family in ARCHITECTURES.items() if family.generates and not family.is_recurrent])
 def transformer(request):
     return request.param
 

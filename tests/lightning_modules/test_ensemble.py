@@ -46,7 +46,7 @@ def test_an_ensemble_averages_logits_and_not_probabilities(with_odds):
 
 
 def test_members_of_different_architectures_decode_in_step(ending_model, pairs):
-    members = [ending_model(architecture) for architecture, family in ARCHITECTURES.items() if not family.copies]
+    members = [ending_model(name) for name, family in ARCHITECTURES.items() if family.generates and not family.copies]
     inputs = [pair.inputs for pair in pairs]
     outputs = greedy(Ensemble(members), inputs, 8)
     assert len({len(output) for output in outputs}) > 2

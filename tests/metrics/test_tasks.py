@@ -6,6 +6,7 @@ import pytest
 
 from benchmark.experiment.document import from_python
 from benchmark.experiment.tasks import read_tasks
+from benchmark.metrics.reporting import reported
 from benchmark.metrics.scoring import benchmark_average, merit, score_task
 
 
@@ -67,7 +68,7 @@ def test_a_benchmark_scores_each_set_on_its_own_rows(name, spoilt, average):
         for answer in scored.task.labels or ("1.0", "2.0")
     ]
     found = scores(name, rows)
-    assert tuple(found) == task(name).reported("validation")
+    assert list(found) == reported(task(name).scoring("validation"))
     assert (found["average"], found[f"{spoilt}/invalid_rate"]) == (pytest.approx(average), 100)
     assert (found["nll"], found["bits_per_byte"]) == pytest.approx((1, 0.5 / math.log(2)))
 

@@ -86,7 +86,7 @@ def test_weights_that_do_not_match_their_config_are_refused(changes, message, tm
 
 def test_an_encoder_alone_is_refused(tmp_path):
     T5EncoderModel(tiny_t5(vocab_size=ROWS).config).save_pretrained(tmp_path)
-    with pytest.raises(InputError, match=r"lacks .* such as decoder"):
+    with pytest.raises(InputError, match="is not an encoder-decoder"):
         fetched(".", tmp_path)
 
 

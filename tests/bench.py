@@ -1,8 +1,9 @@
+"""Runs steps in the test's own process."""
+
 import json
 from dataclasses import asdict
 from pkgutil import resolve_name
 
-import pytest
 import torch
 
 from benchmark.experiment.step import lineage
@@ -50,12 +51,3 @@ class Bench:
         path = self.project.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-
-
-@pytest.fixture
-def bench(tmp_path, monkeypatch):
-    monkeypatch.delenv("BENCHMARK_DATA", raising=False)
-    threads = torch.get_num_threads()
-    yield Bench(tmp_path)
-    torch.set_num_threads(threads)
-    torch.set_flush_denormal(False)

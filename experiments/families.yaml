@@ -1,0 +1,27 @@
+# At smoke and demo the three are trained from scratch. At the other scales they are released models, which also
+# differ in their data and training, and all are fine-tuned with one untuned recipe.
+title: Encoder-only, decoder-only or encoder-decoder?
+baseline: encoder_decoder
+scales:
+  laptop:
+    pretrain: null
+    finetune: {train_limit: 2000, budget: {epochs: 1}, batch_size: 16, selection: last, input_length: 192}
+    evaluate.max_length: 64
+    tasks:
+      - sst2
+      - {name: wnut17, settings: {finetune.budget: {epochs: 2}}}
+      - {name: multi30k_en_de, settings: {evaluate.limit: 300}}
+    arms: &released
+      encoder_decoder: {model.pretrained: google-t5/t5-small}
+      decoder_only: {model.pretrained: distilbert/distilgpt2}
+      encoder_only: {model.pretrained: distilbert/distilbert-base-uncased}
+  gpu: &large
+    pretrain: null
+    finetune: {budget: {epochs: 3}, batch_size: 32, packed: false, selection: {split: held_out, every: null}}
+    tasks: [sst2, mrpc, stsb, squad, wnut17, multi30k_en_de]
+    arms: *released
+  paper: *large
+arms:
+  encoder_decoder: {}
+  decoder_only: {model.architecture: decoder_only}
+  encoder_only: {model.architecture: encoder_only}  # pre-trained with BERT's masked LM
