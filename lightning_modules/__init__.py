@@ -11,6 +11,7 @@ _HOMES = {
     "Examples": "data.sources",
     "ModelConfig": "architectures.config",
     "OptimizerConfig": "optimizers.config",
+    "PaddedModel": "architectures.padded",
     "Pair": "objectives.objective",
     "Seq2SeqData": "data.data_module",
     "Seq2SeqModule": "module",

@@ -9,7 +9,7 @@ from tests.harness import Project
 
 pytestmark = pytest.mark.slow
 
-# The search of objectives_tuned multiplies its time, and tests/sweep/test_tuning.py runs searches. zero_shot needs the hub.
+# The search of objectives_tuned is slow, and tests/sweep/test_tuning.py runs searches. zero_shot needs the hub.
 NAMES = [name for name in shipped.experiments() if name not in ("objectives_tuned", "zero_shot")]
 
 SHORT = ("--set", "finetune.budget.steps=4", "--set", "evaluate.limit=8", "--set", "finetune.selection.limit=4")

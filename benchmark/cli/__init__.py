@@ -8,8 +8,9 @@ from types import FrameType
 
 import typer
 
-from benchmark.cli import catalogue, clean, export, generate, init, plan, report, run, show, ui
+from benchmark.cli import catalogue, clean, export, generate, init, plan, preview, report, run, show, ui
 from benchmark.errors import DiskFullError, InputError, Stopped, is_disk_full
+from lightning_modules.plugins import own_traceback
 
 app = typer.Typer(
     help="One YAML file in, a T5-style ablation table out.",
@@ -23,6 +24,7 @@ for _verb in (
     init.init,
     run.run,
     plan.plan,
+    preview.preview,
     show.show,
     report.report,
     generate.generate,
@@ -51,6 +53,11 @@ def main() -> None:
             raise
         print(DiskFullError(), file=sys.stderr)
         sys.exit(1)
+    except Exception as error:
+        if not (trace := own_traceback(error)):
+            raise
+        print(trace, file=sys.stderr)
+        sys.exit(2)
     except KeyboardInterrupt as stop:
         sys.exit(stop.exit_code if isinstance(stop, Stopped) else 130)
 

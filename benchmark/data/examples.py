@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from benchmark.data import templates
+from benchmark.data.cells import Nested, texts_of
 from benchmark.data.entities import Mark
 from benchmark.data.rationales import with_rationale
 from benchmark.data.records import Record
@@ -52,18 +53,33 @@ class Form:
     rationale: str | None = None
     extractive: bool | None = None
     """Find the answer in the input."""
+    other_targets: Sequence[str] | None = None
+    """Further references. A row may leave them blank."""
+
+    @property
+    def stored_inputs(self) -> list[str]:
+        """The columns that tell one input from another."""
+        named = templates.columns(self.input)
+        stored = [column for column in named if column not in self._shape.adds]
+        return stored if stored == named else [*stored, *self._shape.nested[:1]]
 
     @property
     def columns(self) -> list[str]:
         """Those that are read."""
-        used = [self.input, self.target, *(self.phrasings or ()), self.rationale or ""]
+        used = [self.input, self.target, *(self.other_targets or ()), *(self.phrasings or ()), self.rationale or ""]
         named = [*(column for template in used for column in templates.columns(template)), *filter(None, [self.group])]
         stored = [column for column in named if column not in self._shape.adds]
         return list(dict.fromkeys([*stored, *self._shape.needs, *self.nested]))
 
     @property
     def nested(self) -> tuple[str, ...]:
-        return self._shape.nested
+        """A column that only the target reads may hold a list of references."""
+        if self.shape or self.entities:
+            return self._shape.nested
+        others = [self.input, *(self.other_targets or ()), *(self.phrasings or ()), self.rationale or ""]
+        taken = {self.group, *(column for template in others for column in templates.columns(template))}
+        columns = templates.columns(self.target)
+        return tuple(columns) if len(columns) == 1 and columns[0] not in taken else ()
 
     @cached_property
     def _shape(self) -> Shape:
@@ -90,10 +106,17 @@ class Form:
 
     def _example(self, stored: Mapping[str, str], row: Row) -> Example:
         variants = [dict(stored)]
-        for column, value in row.changes.items():
+        lists = (
+            () if self.shape or self.entities else (each for each in self.nested if isinstance(stored[each], Nested))
+        )
+        for column, value in {**row.changes, **{each: texts_of(stored[each], each) for each in lists}}.items():
             items = [value] if isinstance(value, str) else value
             variants = [values | {column: item} for values in variants for item in items]
-        references = list(dict.fromkeys(self._answer(values) for values in variants))
+        answers = [self._answer(self.target, values) for values in variants]
+        for other in self.other_targets or ():
+            if any(stored[column].strip() for column in templates.columns(other)):
+                answers.append(self._answer(other, stored))
+        references = list(dict.fromkeys(answers))
         values, plain = variants[0], templates.fill(self.input, variants[0])
         choices = self.phrasings or [self.input]
         template = choices[zlib.crc32(plain.encode()) % len(choices)] if self.phrasings else self.input
@@ -106,9 +129,9 @@ class Form:
         marks = _marks(template, values, row, references[0]) if self.extractive or self.entities else ()
         return Example(text, references, row.extras, group or plain, target, plain, template, values, marks)
 
-    def _answer(self, values: Mapping[str, str]) -> str:
-        if not (answer := templates.fill(self.target, values)).strip():
-            raise InputError(f"the target {self.target} is empty. Fill it in, or remove the row.")
+    def _answer(self, target: str, values: Mapping[str, str]) -> str:
+        if not (answer := templates.fill(target, values)).strip():
+            raise InputError(f"the target {target} is empty. Fill it in, or remove the row.")
         if not self.labels:
             return answer
         return (self.words or self.labels)[self.labels.index(_label_word(answer, self.labels))]

@@ -23,6 +23,8 @@ class Files:
     """The paths are names among the extracted reviews."""
     hub: HubSplit | None = None
     """In place of paths."""
+    carved: str | None = None
+    """The split to take, from a training file that must give all three."""
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:

@@ -1,10 +1,11 @@
 """Data sets on the Hugging Face hub. Nothing here touches the network until a step runs."""
 
-import json
 import os
+import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from benchmark.data.cells import cell_text
 from benchmark.data.columns import locate
 from benchmark.data.records import Record
 from benchmark.errors import InputError, is_disk_full
@@ -12,6 +13,7 @@ from benchmark.errors import InputError, is_disk_full
 CONVERTED = "refs/convert/parquet"
 """The hub's own copy of a data set. It has a folder for each config."""
 
+_NAME = re.compile(r"hf:(?P<name>\w[\w.-]*/[\w.-]+)(?::(?P<config>[^:@\s]+))?(?:@(?P<split>\w+))?", re.ASCII | re.I)
 _TIMEOUT_SECONDS = 10
 _BATCH = 100
 
@@ -24,6 +26,13 @@ class HubSplit(NamedTuple):
 
     def __str__(self) -> str:
         return f"hf:{self.name}{f':{self.config}' if self.config else ''} ({self.split})"
+
+
+def hub_split(typed: str, split: str, place: str) -> HubSplit:
+    """`split` is for a name without one."""
+    if not (found := _NAME.fullmatch(typed.strip())):
+        raise InputError(f'{place}: "{typed}" is no data set of the hub. Write hf:owner/name[:config][@split].')
+    return HubSplit(found["name"], found["config"], found["split"] or split)
 
 
 def latest_revision(name: str, branch: str | None) -> str:
@@ -65,11 +74,10 @@ def read_hub(
 
 
 def _text(value: object, column: str, may_nest: bool, source: HubSplit) -> str:
-    if isinstance(value, str):
-        return value
-    if not may_nest and not isinstance(value, int | float | None):
-        raise InputError(f'{source}: "{column}" holds a {type(value).__name__}, not text. Use another column.')
-    return "" if value is None else json.dumps(value)
+    try:
+        return cell_text(value, column, may_nest)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
 
 
 def _reason(error: Exception) -> str:

@@ -110,6 +110,8 @@ def _described(model: Released, name: str, file: Path, changes: object) -> Relea
 def _exported(model: Released, config: dict[str, Any]) -> Released:
     if config["format"] != OWN_FORMAT:
         raise ValueError("a later version of ablation-bench exported it")
+    if "plugin" in config["model"]:
+        raise ValueError("it needs code of its own, which is never run")
     model_config(config["model"])
     return replace(
         model,

@@ -1,6 +1,7 @@
 """How an arm puts a task to its model: in which words, with which examples, and through which head."""
 
 from benchmark.experiment.arms import Arm
+from benchmark.experiment.auto_lengths import LONGEST
 from benchmark.experiment.task import Asking, Task
 
 
@@ -21,4 +22,5 @@ def _asking(arm: Arm, owner: Task, phrasings: int | None, shots: int) -> Asking:
     if not arm.settings.model.family.generates:
         return Asking(phrasings, by_head=True)
     handling = arm.handling_of(owner)
-    return Asking(phrasings, shots, handling.input_length if shots else None, handling.rationale)
+    room = LONGEST if isinstance(handling.input_length, str) else handling.input_length
+    return Asking(phrasings, shots, room if shots else None, handling.rationale)

@@ -49,15 +49,20 @@ def _twins(runs: list[Run]) -> Iterator[str]:
 def _leaks(runs: list[Run]) -> Iterator[str]:
     for run in runs:
         for task in run.scores:
-            scored = _contents(series(run.predictions(task).inputs, "examples"))
-            for step in run.training_for(task) if scored else ():
+            scored = series(run.predictions(task).inputs, "examples")
+            for step in run.training_for(task):
                 for name, where in (("corpus", "the corpus"), ("examples", "its training data")):
-                    if scored & _contents(series(step.inputs, name)):
+                    if any(_share_rows(each, other) for each in scored for other in series(step.inputs, name)):
                         yield task.node.message(f"a file that is scored is also in {where}, so scores will flatter.")
 
 
-def _contents(prepared: list[Step]) -> set[str]:
-    return {content for step in prepared for _, content in step.recipe.spec["source"].get("contents", ())}
+def _share_rows(*prepared: Step) -> bool:
+    one, other = (step.recipe.spec["source"] for step in prepared)
+    ours, theirs = ({content for _, content in source.get("contents", ())} for source in (one, other))
+    if "carved" in one and "carved" in other and ours == theirs:
+        same_cut = one["carved"] | {"split": ""} == other["carved"] | {"split": ""}
+        return bool(ours) and not (same_cut and one["carved"]["split"] != other["carved"]["split"])
+    return bool(ours & theirs)
 
 
 def _unlike_tokens(runs: list[Run]) -> Iterator[str]:

@@ -7,6 +7,8 @@ from lightning_modules.vocabulary import Rows
 
 # The weights, their gradients, and two moments of the optimizer, in fp32.
 TRAINING_BYTES_PER_PARAMETER = 16
+# The weights, and a copy while they are loaded or saved.
+FROZEN_BYTES_PER_PARAMETER = 8
 USABLE_SHARE = 0.8
 
 
@@ -16,6 +18,7 @@ class Footprint:
     example_bytes: int
     """Activations that one example of full length keeps for the backward pass."""
     batch_size: int
+    trains_all: bool = True
 
     @classmethod
     def of(
@@ -45,7 +48,7 @@ class Footprint:
 
     @property
     def model_bytes(self) -> int:
-        return TRAINING_BYTES_PER_PARAMETER * self.parameters
+        return (TRAINING_BYTES_PER_PARAMETER if self.trains_all else FROZEN_BYTES_PER_PARAMETER) * self.parameters
 
     @property
     def total_bytes(self) -> int:

@@ -9,7 +9,7 @@ from benchmark.data.corpora import CORPORA
 from benchmark.experiment import setting_facts, shipped
 from benchmark.experiment.schema import KEYS, STAGES, TOP_KEYS, leaf_key
 from benchmark.experiment.settings import Budget
-from benchmark.experiment.tasks import _KEYS as TASK_KEYS
+from benchmark.experiment.tasks import TASK_KEYS
 from benchmark.metrics import METRICS
 from lightning_modules.architectures.config import ARCHITECTURES
 from lightning_modules.objectives import OBJECTIVES

@@ -1,15 +1,19 @@
 """Layers of assignments, of which the later wins, and the settings that they add up to."""
 
 from collections.abc import Sequence
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from functools import cache, reduce
+from pathlib import Path
 from typing import Any
 
 from benchmark.data.corpora import CORPORA
 from benchmark.errors import InputError
 from benchmark.experiment import pretrained
-from benchmark.experiment.schema import KEYS, ON, STAGES, Assignment, Layer, Times, field_name
-from benchmark.experiment.settings import AS_BASELINE, Budget, Settings
+from benchmark.experiment.document import from_python
+from benchmark.experiment.plugin_names import PLUGIN, SECTIONS
+from benchmark.experiment.plugins import load_plugin
+from benchmark.experiment.schema import KEYS, ON, STAGES, Assignment, Layer, Times, field_name, unknown_setting
+from benchmark.experiment.settings import Budget, Settings
 from lightning_modules.checks import SettingError
 
 _UNITS = [unit.name for unit in fields(Budget)]
@@ -105,6 +109,8 @@ def _outdated(below: Layer, key: str, value: Any) -> Sequence[str]:
         return [old for old in below if old.startswith(key.removesuffix("name"))]
     if key == "pretrain.corpus.path" and value.strip().lower() in CORPORA:
         return key, "pretrain.corpus.text", "pretrain.corpus.encoding"
+    if key == "model.architecture" and value != _value(below, key):
+        return [key, *(old for old in below if old.startswith("model.") and old not in KEYS)]
     if key == "model.pretrained" and value:
         return [key, *filter(pretrained.brings, below)]
     return (key, *_DEPTHS) if key == "model.layers" else rivals(key)
@@ -120,7 +126,7 @@ def _scaled(stacked: Layer, key: str, times: Assignment) -> Assignment:
     base = _value(stacked, key)
     if base is None and key in _DEPTHS:
         base = _value(stacked, "model.layers")
-    if base is None or base == AS_BASELINE:
+    if base is None or isinstance(base, str):
         raise times.node.error(f"{key} has no earlier value for times to multiply. Give a plain number.")
     product = base * times.value.factor
     if abs(product) > (1e18 if KEYS[key].kind is int else 1e30):
@@ -135,7 +141,8 @@ def _value(stacked: Layer, key: str) -> Any:
     section, _, last = key.rpartition(".")
     # Defaults in these sections follow from the section's other keys.
     if last != "name" and section.endswith((".optimizer", ".objective", ".budget")):
-        return getattr(build_section(stacked, section), last)
+        built = build_section(stacked, section)
+        return getattr(built.build() if section.endswith(".objective") and built.plugin else built, last, None)
     return _default(key)
 
 
@@ -151,6 +158,8 @@ def _section(kind: Any, prefix: str, values: dict[str, Any], stacked: Layer) -> 
     for name, value in values.items():
         if isinstance(value, dict) and is_dataclass(inner := KEYS[prefix + name].kind):
             arguments[name] = _section(inner, f"{prefix}{name}.", value, stacked)
+    if prefix[:-1] in SECTIONS:
+        arguments = _with_plugin(prefix, arguments, stacked)
     if prefix == "finetune.optimizer." and arguments.get("name", "adafactor") == "adafactor":
         default = _default(prefix[:-1])
         arguments = {"lr": default.lr, "schedule": default.schedule} | arguments
@@ -158,6 +167,27 @@ def _section(kind: Any, prefix: str, values: dict[str, Any], stacked: Layer) -> 
         return kind(**arguments)
     except SettingError as error:
         raise _located(error, prefix, stacked) from None
+
+
+def _with_plugin(prefix: str, values: dict[str, Any], stacked: Layer) -> dict[str, Any]:
+    """A plugin takes the keys that are none of ours. An objective takes all."""
+    naming = SECTIONS[prefix[:-1]]
+    own = [name for name in values if prefix + name not in KEYS and prefix + name in stacked]
+    if prefix + naming not in stacked or not PLUGIN.fullmatch(named := values[naming]):
+        for name in own:
+            raise unknown_setting(prefix + name, stacked[prefix + name].node)
+        return values
+    role = "architecture" if prefix == "model." else prefix.split(".")[1]
+    own = [name for name in values if name != naming] if role == "objective" else own
+
+    def node_of(name: str) -> Any:
+        """With the value in force, which `times` or tuning may have made."""
+        node, value = stacked[prefix + name].node, values[name]
+        return replace(from_python(value, node.place), owner=node.owner, folder=node.folder)
+
+    plugin = load_plugin(node_of(naming), role, {name: node_of(name) for name in own})
+    kept = {name: value for name, value in values.items() if name not in own}
+    return kept | {naming: Path(named).name, "plugin": plugin}
 
 
 def _located(error: SettingError, prefix: str, stacked: Layer) -> InputError:

@@ -88,7 +88,7 @@ def _task(arm: Arm, task: Task) -> dict[str, Any]:
 
 def _definition(task: Task) -> dict[str, Any]:
     form = {key: getattr(task, key) for key in ("name", "input", "target", "labels", "metrics", "margin", "encoding")}
-    others = ("entities", "extractive", "phrasings", "rationale", "family")
+    others = ("entities", "extractive", "phrasings", "rationale", "family", "other_targets")
     form |= {key: value for key in others if (value := getattr(task, key))}
     return form | {split: list(map(str, files.paths)) for split, files in task.splits.items() if not files.packaged}
 
@@ -102,7 +102,9 @@ def _own_settings(arm: Arm, task: Task) -> dict[str, Any]:
 
 def _plain(settings: Any) -> dict[str, Any]:
     """As `dataclasses.asdict`, without its copying, which would dominate a large plan."""
-    return {key_name(key): _plain(value) if is_dataclass(value) else value for key, value in vars(settings).items()}
+    plain = {key_name(key): _plain(value) if is_dataclass(value) else value for key, value in vars(settings).items()}
+    plugin: Any = plain.pop("plugin", None)
+    return plain | dict(plugin.settings) if plugin else plain
 
 
 def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

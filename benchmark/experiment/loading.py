@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmark.data.files import content_hash
-from benchmark.experiment import pretrained, scalars, shipped, unheeded
+from benchmark.experiment import plugin_names, pretrained, scalars, shipped, unheeded
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.axes import Axes
 from benchmark.experiment.document import Node, from_python, read_document
@@ -81,6 +81,11 @@ class Experiment:
 
 def load_experiment(source: Source, options: Options) -> Experiment:
     name, files = _files(source)
+    with plugin_names.reading((file.root for file in files), options.set):
+        return _experiment(source, name, files, options)
+
+
+def _experiment(source: Source, name: str, files: list[File], options: Options) -> Experiment:
     root = files[-1].root
     given = {key: node for file in files for key, node in file.given.items() if last_word(files, key) is file}
     for key in ("scale", "seeds"):
@@ -290,7 +295,8 @@ def _with_a_budget_of_its_own(layers: list[Layer]) -> list[Layer]:
 
 
 def _check_comparable(task: Task, namesake: Task) -> None:
-    if task.metrics[0] != namesake.metrics[0]:
+    first = task.metrics[0]
+    if first != namesake.metrics[0] or task.own_metrics.get(first) != namesake.own_metrics.get(first):
         raise task.node.error(
             f"its first metric differs from that at {namesake.node.place}, but the two share a column. "
             "Give both the same first metric, or different names."

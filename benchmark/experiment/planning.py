@@ -10,15 +10,16 @@ from typing import Any
 from benchmark.experiment import sizes
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.asking import as_scored
+from benchmark.experiment.auto_lengths import planned
 from benchmark.experiment.loading import Experiment
 from benchmark.experiment.preparing import Preparation
 from benchmark.experiment.series import numbered, series
-from benchmark.experiment.settings import Evaluation, Settings
+from benchmark.experiment.settings import AUTO, Evaluation, Settings
 from benchmark.experiment.stages import GUESSED_EXAMPLES, Stage, Stages, way_of_answering
 from benchmark.experiment.step import MEMBER_STRIDE, Recipe, Step, changed_fields, digest
 from benchmark.experiment.suitability import check_suitable, no_head
 from benchmark.experiment.tasks import Task
-from benchmark.metrics import TEXT_METRICS
+from benchmark.metrics import reads_text
 from benchmark.metrics.reporting import PHRASING, reported
 
 
@@ -48,12 +49,9 @@ class Run:
         sources = [step.recipe.spec["source"] for step in _one_phrasing(predictions.recipe, predictions.inputs)]
         return [
             *(source.get(key) for source in sources for key in ("contents", "packaged", "hub", "target")),
+            *(source[key] for source in sources for key in ("carved", "other_targets") if key in source),
             # A likelihood covers the rationale too.
-            *(
-                source["rationale"]
-                for source in sources
-                if "rationale" in source and task.metrics[0] not in TEXT_METRICS
-            ),
+            *(source["rationale"] for source in sources if "rationale" in source and not reads_text(task.metrics[0])),
             predictions.recipe.spec["evaluate"].get("limit"),
         ]
 
@@ -169,10 +167,14 @@ class Planner:
         }
         # Nothing is kept for a backward pass, so this is far less than training needs.
         rows = max(1, evaluate.batch_size * evaluate.beams // 8)
-        needs = sizes.needs(arm, input_length + evaluate.max_length, rows, adapters)
+        needs = sizes.needs(arm, planned(input_length) + planned(evaluate.max_length), rows, adapters, False)
         context = {"places_in_mixture": [places[leaf.name] for leaf in task.leaves if leaf.name in places]}
         recipe = Recipe("predict", label, spec, context, needs, len(sets) * (evaluate.limit or GUESSED_EXAMPLES))
-        return recipe, {"tokenizer": tokenizer, **numbered("examples", examples)}
+        inputs = {"tokenizer": tokenizer, **numbered("examples", examples)}
+        if AUTO in (input_length, evaluate.max_length):
+            leaves = as_scored(arm, task, task).leaves
+            inputs |= numbered("lengths", (self.preparation.lengths(leaf, split, tokenizer) for leaf in leaves))
+        return recipe, inputs
 
 
 def _scored_and_seen(scored: list[Step], *stages: Stage | None) -> tuple[tuple[Step, ...], ...]:

@@ -1,7 +1,6 @@
 """The steps that turn an experiment's files into tokens."""
 
 import json
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
 from functools import cache
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 from benchmark.data import reviews
 from benchmark.data.corpora import CORPORA
 from benchmark.data.files import Files, find_files
-from benchmark.data.hub import HubSplit
+from benchmark.data.hub import HubSplit, hub_split
 from benchmark.data.origins import Published
 from benchmark.data.reading import blamed_on, first_records, records
 from benchmark.data.records import file_format
@@ -21,11 +20,11 @@ from benchmark.errors import InputError
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.layering import build_section
 from benchmark.experiment.loading import Experiment
+from benchmark.experiment.series import numbered
 from benchmark.experiment.settings import CorpusSettings, TokenizerSettings
 from benchmark.experiment.step import Recipe, Step, changed_fields
 from benchmark.experiment.tasks import Task
 
-_HUB_CORPUS = re.compile(r"hf:(?P<name>\w[\w.-]*/[\w.-]+)(?::(?P<config>[^:\s]+))?", re.ASCII | re.IGNORECASE)
 _NOT_LEARNT = ("train_on", "separate", "source")
 
 
@@ -94,6 +93,12 @@ class Preparation:
 
     def corpus_credits(self, arm: Arm) -> list[str | None]:
         return [self._corpus_data(corpus).credit for corpus in _corpora_of(arm)]
+
+    def lengths(self, task: Task, split: str, tokenizer: Step) -> Step:
+        """Of its training examples or, in a task that has none, of those that are scored."""
+        sets = [("train", "")] if "train" in task.splits else [(split, each.key) for each in task.scored_sets(split)]
+        examples = numbered("examples", (self.examples(task, name, "all", tokenizer, key) for name, key in sets))
+        return Step(Recipe("lengths", f"measure {task.name}", {}), None, **examples)
 
     def released(self, arm: Arm) -> Step | None:
         """The step that holds the weights of `model.pretrained`."""
@@ -168,9 +173,7 @@ class Preparation:
                 )
             files = splits["train"]
         elif name.lower().startswith("hf:"):
-            if not (found := _HUB_CORPUS.fullmatch(name)):
-                raise InputError(f'{place}: "{name}" is no data set of the hub. Write hf:owner/name[:config].')
-            files = Files((), hub=HubSplit(found["name"], found["config"], "train"))
+            files = Files((), hub=hub_split(name, "train", place))
         else:
             files = Files(tuple(find_files(settings.path, folder, place, also=CORPORA)))
         if files.packaged and (settings.text, settings.encoding) != ("text", "utf-8"):
@@ -189,11 +192,15 @@ class Preparation:
 
     def _describe_split(self, task: Task, split: str, key: str) -> Described:
         files, place, form = task.files(split, key), task.node.message(""), task.form
-        spec = {"input": form.input, "target": form.target, "labels": form.labels}
+        spec: dict[str, Any] = {"input": form.input, "target": form.target, "labels": form.labels}
         spec |= {option.name: value for option in fields(form) if (value := getattr(form, option.name))}
-        if files.hub and task.published:
+        if files.carved:
+            spec["carved"] = {"split": files.carved, "inputs": sorted(form.stored_inputs), "group": form.group}
+        if files.hub:
             names = ", ".join(f"{name.replace('/', '_')}.jsonl" for name in task.splits)
-            wanted = f"{names}, with the columns {', '.join(form.columns)}, in DIR/{task.published.folder}"
+            wanted = None
+            if task.published:
+                wanted = f"{names}, with the columns {', '.join(form.columns)}, in DIR/{task.published.folder}"
             return Described({"hub": files.hub, **spec}, {"place": place}, self._pinned([files.hub], place, wanted))
         if not files.packaged:
             with blamed_on(place):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from benchmark.data.reading import blamed_on
 from benchmark.data.released import Released, find_released
 from benchmark.experiment.schema import Assignment, Layer
-from benchmark.experiment.settings import Settings
+from benchmark.experiment.settings import AUTO, Settings
 from lightning_modules.wrapped.config import Wrapping
 
 _KEY = "model.pretrained"
@@ -81,6 +81,8 @@ def _lengths(stacked: Layer, wrapping: Wrapping, shares_positions: bool) -> Iter
 
     def fit(key: str, room: int, default_room: int | None = None) -> tuple[str, int]:
         section, name = key.split(".")
+        if key in stacked and stacked[key].value == AUTO:
+            return key, default_room or room
         if key not in stacked:
             return key, min(getattr(getattr(_DEFAULTS, section), name), default_room or room)
         if stacked[key].value > room + frame and section not in stacked:

@@ -4,15 +4,27 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass
 from types import NoneType, UnionType
-from typing import Any, NamedTuple, get_args, get_origin
+from typing import Any, NamedTuple, Union, get_args, get_origin
 
 import yaml
 
+from benchmark.errors import InputError
 from benchmark.experiment import scalars
 from benchmark.experiment.document import Node
-from benchmark.experiment.settings import AS_BASELINE, Budget, CorpusSettings, ObjectiveSettings, Selection, Settings
+from benchmark.experiment.plugin_names import PLUGIN, SECTIONS, may_be_own
+from benchmark.experiment.settings import (
+    AS_BASELINE,
+    AUTO,
+    CAN_BE_AUTO,
+    Budget,
+    CorpusSettings,
+    ObjectiveSettings,
+    Selection,
+    Settings,
+)
 from lightning_modules.checks import suggestion
 from lightning_modules.optimizers.config import OptimizerConfig
+from lightning_modules.plugins import INTERNAL
 
 STAGES = ("pretrain", "finetune")
 TOP_KEYS = (
@@ -67,8 +79,8 @@ def field_name(key: str) -> str:
 
 
 def _keys(section: Any, prefix: str) -> Iterator[tuple[str, Key]]:
-    for field in fields(section):
-        kinds = get_args(field.type) if isinstance(field.type, UnionType) else (field.type,)
+    for field in (each for each in fields(section) if each.metadata != INTERNAL):
+        kinds = get_args(field.type) if get_origin(field.type) in (Union, UnionType) else (field.type,)
         yield prefix + key_name(field.name), Key(get_origin(kinds[0]) or kinds[0], NoneType in kinds)
         if is_dataclass(kinds[0]):
             yield from _keys(kinds[0], f"{prefix}{field.name}.")
@@ -93,7 +105,13 @@ def known_key(typed: str, node: Node) -> str:
     section, _, last = key.rpartition(".")
     if last == "times" and section in KEYS and KEYS[section].kind in (Budget, int, float):
         return key
-    raise node.error(f'unknown setting "{typed}". {_nearest(key)}')
+    if may_be_own(key):
+        return key
+    raise unknown_setting(typed, node)
+
+
+def unknown_setting(typed: str, node: Node) -> InputError:
+    return node.error(f'unknown setting "{typed}". {_nearest(typed.strip().lower())}')
 
 
 def leaf_key(key: str) -> str:
@@ -103,9 +121,16 @@ def leaf_key(key: str) -> str:
 
 
 def scalar(key: str, node: Node) -> Any:
+    if key not in KEYS:  # a plugin's own, which alone knows its type
+        return tuple(item.text(key) for item in node.items()) if isinstance(node.value, list) else node.text(key)
     kind, nullable = KEYS[key]
     if node.is_null and nullable:
         return None
+    section, _, last = key.rpartition(".")
+    if SECTIONS.get(section) == last and PLUGIN.fullmatch(named := node.text(key).strip()):
+        return named
+    if key in CAN_BE_AUTO and isinstance(node.value, str) and node.value.strip().lower() == AUTO:
+        return AUTO
     if kind is tuple:
         if not (names := tuple(dict.fromkeys(item.name(f"a name in {key}") for item in node.listed()))):
             raise node.error(f"{key} is empty. List some, or write all or others.")
@@ -124,8 +149,10 @@ def _assignments(mapping: Node, what: str, prefix: str) -> Iterator[tuple[str, A
         key = known_key(prefix + typed, node)
         if key.startswith("slurm."):
             yield key, Assignment(_untyped(node), node)
-        elif key not in KEYS:
+        elif key not in KEYS and key.endswith(".times"):
             yield key.removesuffix(".times"), Assignment(_times(node), node)
+        elif key not in KEYS:
+            yield key, Assignment(None if node.is_null else scalar(key, node), node)
         elif key == "tasks":
             yield key, Assignment(node, node)
         elif key in STAGES and (node.is_null or node.value == {}):

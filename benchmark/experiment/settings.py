@@ -5,7 +5,7 @@ A step's id leaves out what stands at its default, so a released default must ne
 
 import codecs
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, Literal
 
 from benchmark.data.tokenizer import KINDS, MIN_VOCAB_SIZE
 from lightning_modules.architectures.config import METHODS, ModelConfig
@@ -13,12 +13,14 @@ from lightning_modules.checks import SettingError, require_at_least, require_cho
 from lightning_modules.data.rates import RULES
 from lightning_modules.objectives import OBJECTIVES, Objective
 from lightning_modules.optimizers.config import OptimizerConfig
+from lightning_modules.plugins import INTERNAL, Plugin
 from lightning_modules.vocabulary import FIRST_PIECE
 
 MAX_LENGTH = 65_536
 MAX_BATCH_SIZE = 2**20
 MAX_MEMBERS = 100
-AS_BASELINE = "baseline"
+AS_BASELINE, AUTO = "baseline", "auto"
+CAN_BE_AUTO = ("finetune.input_length", "finetune.target_length", "evaluate.max_length")
 MAX_SHOTS = 256
 OF_MIXED_TASKS = tuple(
     f"finetune.{key}"
@@ -106,14 +108,20 @@ class ObjectiveSettings:
     """The share to corrupt, for an objective that has one. Unset: the objective's own."""
     mean_span: float | None = None
     """The mean length of a span, likewise."""
+    plugin: Plugin | None = field(default=None, metadata=INTERNAL)
 
     def __post_init__(self) -> None:
+        if self.plugin:
+            object.__setattr__(self, "plugin", Plugin.of(self.plugin))
+            return
         require_choice(self, "name", OBJECTIVES)
         objective = self.build()
         for option in fields(objective):
             object.__setattr__(self, option.name, getattr(objective, option.name))
 
     def build(self) -> Objective:
+        if self.plugin:
+            return self.plugin.build()
         options = {key: value for key, value in vars(self).items() if key != "name" and value is not None}
         for key in sorted(options.keys() - {option.name for option in fields(OBJECTIVES[self.name])}):
             takers = [name for name, kind in OBJECTIVES.items() if hasattr(kind, key)]
@@ -245,9 +253,9 @@ class Finetuning:
     """As in T5, batch_size counts rows of full length, and a step takes the examples that would fill them."""
     micro_batch: int | None = None
     """The most examples on one device at once; gradients accumulate. Unset: what should fit."""
-    input_length: int = 512
+    input_length: int | Literal["auto"] = 512
     """Longer inputs lose their tail, in evaluation too."""
-    target_length: int = 512
+    target_length: int | Literal["auto"] = 512
     """Longer targets lose their tail, in training only."""
     train_limit: int | None = None
     """Train on a fixed random sample of this many examples."""
@@ -281,7 +289,7 @@ class Evaluation:
     """`validation` or `test`, for all arms."""
     limit: int | None = None
     """Score a fixed random sample of this many examples."""
-    max_length: int = 128
+    max_length: int | Literal["auto"] = 128
     """The most tokens in an output."""
     batch_size: int = 64
     """Examples decoded at once on one device."""
@@ -362,7 +370,7 @@ class Settings:
     def _check_encoder_only(self) -> None:
         generates, of_model = self.model.family.generates, ("model.architecture", "model.pretrained")
         objective = self.pretrain and self.pretrain.mixture.corpus and self.pretrain.objective.name
-        if objective and generates == (objective == "masked_lm"):
+        if objective in OBJECTIVES and generates == (objective == "masked_lm"):
             message = f"an encoder-only model writes no text, so it cannot take {objective}; use masked_lm."
             if generates:
                 message = f"masked_lm is for an encoder-only model, so {self.model.architecture} must use bert_style."
@@ -380,8 +388,9 @@ def require_encoding(encoding: str) -> None:
 
 
 def _require_length(settings: object, minimum: int, *keys: str) -> None:
-    require_at_least(settings, minimum, *keys)
-    _require_at_most(settings, MAX_LENGTH, *keys)
+    numbers = [key for key in keys if getattr(settings, key) != AUTO]
+    require_at_least(settings, minimum, *numbers)
+    _require_at_most(settings, MAX_LENGTH, *numbers)
 
 
 def _require_at_most(settings: object, maximum: int, *keys: str) -> None:

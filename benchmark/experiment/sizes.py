@@ -3,7 +3,7 @@
 The caches are for large grids, whose arms mostly share their model.
 """
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import lru_cache
 from typing import Any
 
@@ -74,17 +74,19 @@ def model_spec(arm: Arm, adapters: int | None) -> dict[str, Any]:
     return spec | {"adapter_size": adapters} if adapters else spec
 
 
-def needs(arm: Arm, length: int, batch_size: int, adapters: int | None) -> Needs:
+def needs(arm: Arm, length: int, batch_size: int, adapters: int | None, trains_all: bool) -> Needs:
     settings = arm.settings
     footprint = _footprint(
         config_of(arm), planned_rows(arm), length, batch_size, adapters, settings.checkpoint_activations
     )
-    return Needs(footprint, settings.devices, settings.slurm)
+    return Needs(replace(footprint, trains_all=trains_all), settings.devices, settings.slurm)
 
 
 @lru_cache
 def _model(model: ModelConfig) -> dict[str, Any]:
     """However the depths were written, the same model has the same id."""
+    if model.plugin:
+        return changed_fields(model)
     ignored = ("layers", "pretrained", *model.ignored, *["max_positions"] * (model.positions != "learned"))
     chosen = {key: value for key, value in changed_fields(model).items() if key not in ignored}
     return chosen | {"encoder_layers": model.encoder_depth or None, "decoder_layers": model.decoder_depth or None}

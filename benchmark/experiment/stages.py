@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from benchmark.experiment import sizes
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.asking import as_scored
+from benchmark.experiment.auto_lengths import planned
 from benchmark.experiment.loading import Experiment
 from benchmark.experiment.mixtures import Member, Mixtures
 from benchmark.experiment.preparing import Preparation
 from benchmark.experiment.series import numbered
-from benchmark.experiment.settings import AS_BASELINE, Evaluation, Finetuning, Pretraining, Settings, TaskMixture
+from benchmark.experiment.settings import AS_BASELINE, AUTO, Evaluation, Finetuning, Pretraining, Settings, TaskMixture
 from benchmark.experiment.step import Recipe, Step, changed_fields
 from benchmark.experiment.tasks import Task
 from benchmark.experiment.workload import MATCHED, cost_spec
@@ -52,7 +53,7 @@ class Stages:
             "tasks": [_task_spec(arm.handling_of(each.owner), each.share) | each.leaf.head_spec for each in members],
         }
         inputs = {"tokenizer": (tokenizer := self._preparation.tokenizer(arm))}
-        lengths = [task["input_length"] + task["target_length"] for task in spec["tasks"]]
+        lengths = [planned(task["input_length"]) + planned(task["target_length"]) for task in spec["tasks"]]
         if isinstance(stage, Pretraining) and stage.mixture.corpus:
             inputs |= numbered("corpus", corpora := self._preparation.corpora(arm))
             spec |= _corpus_spec(stage, alone=not members)
@@ -87,14 +88,20 @@ class Stages:
                 may_stop = name == "finetune" and handling.method != "gradual_unfreezing"
                 spec["selection"]["patience"] = handling.patience if may_stop else None
                 inputs |= numbered("judged", judged)
+        judges = spec.get("selection", {}).get("judges", [])
+        if any(value == AUTO for part in (*spec["tasks"], *judges) for value in part.values()):
+            inputs |= numbered("lengths", (self._preparation.lengths(m.leaf, "train", tokenizer) for m in members))
         if stage.budget.flops == AS_BASELINE:
             self._match_baseline(arm, scored, spec, inputs, trial)
 
-        needs = sizes.needs(arm, max(lengths), stage.batch_size, adapters)
+        needs = sizes.needs(
+            arm, max(lengths), stage.batch_size, adapters, spec.get("method") not in ("lora", "adapters")
+        )
         context = {
             "micro_batch": stage.micro_batch,
             "checkpoint_seconds": settings.checkpoint_seconds,
             "checkpoint_activations": settings.checkpoint_activations,
+            "planned_length": max(lengths),
             "footprint": vars(needs.footprint),
             "check_batch_size": settings.evaluate.batch_size,
             "matched_rows": sizes.planned_rows(self._experiment.written_baseline(arm)),

@@ -18,6 +18,7 @@ VERSIONS = {
     "tokenizers": 1,
     "corpus": 1,
     "examples": 2,
+    "lengths": 1,
     "overlap": 2,
     "train": 1,
     "predict": 3,

@@ -13,10 +13,11 @@ from benchmark.data.origins import Published
 from benchmark.data.phrasings import INSTRUCTIONS
 from benchmark.experiment.document import Node
 from benchmark.experiment.schema import Layer
-from benchmark.metrics import NEED_NUMBERS, TEXT_METRICS
+from benchmark.metrics import LOWER_IS_BETTER, NEED_NUMBERS, reads_text
 from benchmark.metrics.reporting import PHRASING
 from benchmark.metrics.rules import RULES
 from lightning_modules.heads import Head
+from lightning_modules.plugins import Plugin
 
 
 class Asking(NamedTuple):
@@ -67,6 +68,8 @@ class Task:
     """Those that the file lists."""
     rationale: str | None = None
     family: str | None = None
+    other_targets: tuple[str, ...] = ()
+    own_metrics: dict[str, Plugin] = field(default_factory=dict)
     asking: Asking = field(default_factory=Asking)
 
     @property
@@ -100,6 +103,7 @@ class Task:
             words,
             self.rationale if asking.rationale and not asking.by_head else None,
             self.extractive and asking.by_head,
+            self.other_targets or None,
         )
 
     @property
@@ -110,7 +114,7 @@ class Task:
     @property
     def head(self) -> Head | None:
         """What an encoder-only model answers it with. None if it takes a model that generates."""
-        if self.metrics[0] not in TEXT_METRICS:
+        if not reads_text(self.metrics[0]):
             return None
         if self.entities:
             return Head("tags", tag_names(self.entities))
@@ -152,6 +156,10 @@ class Task:
     @property
     def published(self) -> Published | None:
         return self.entry.origin if self.entry and isinstance(self.entry.origin, Published) else None
+
+    def is_lower_better(self, metric: str) -> bool:
+        plugin = self.own_metrics.get(metric)
+        return bool(getattr(plugin.build(), "lower_is_better", False)) if plugin else metric in LOWER_IS_BETTER
 
     def files(self, split: str, key: str = "") -> Files:
         if (name := f"{split}/{key}" if key else split) in self.splits:
@@ -202,10 +210,12 @@ class Task:
     def _scoring(self, split: str) -> dict[str, Any]:
         if self.members:
             return {"members": {member.name: member.scoring(split) for member in self.members}}
-        metrics = [metric for metric in self.metrics if metric in TEXT_METRICS or not self.asking.by_head]
+        metrics = [metric for metric in self.metrics if reads_text(metric) or not self.asking.by_head]
         scoring: dict[str, Any] = {"metrics": metrics, "labels": list(self.answers) if self.answers else None}
         if (keys := [each.name for each in self.scored_sets(split)]) != [""]:
             scoring["sets"] = keys
+        if self.own_metrics:
+            scoring |= {"own": self.own_metrics, "lower": list(filter(self.is_lower_better, self.own_metrics))}
         if self.asking.by_head:
             scoring["by_head"] = True
         if self.form.shape in RULES:

@@ -1,5 +1,6 @@
 """The `tasks` setting: names from the catalogue, and tasks written out in the file."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,9 +8,12 @@ from benchmark.data import catalogue, templates
 from benchmark.data.columns import positions_of
 from benchmark.data.entities import TYPE_NAME
 from benchmark.data.files import Files, find_files
+from benchmark.data.hub import hub_split
 from benchmark.data.origins import SPLITS
 from benchmark.experiment import scalars
 from benchmark.experiment.document import Node, from_python
+from benchmark.experiment.plugin_names import PLUGIN
+from benchmark.experiment.plugins import load_plugin
 from benchmark.experiment.schema import Layer, read_layer
 from benchmark.experiment.settings import AS_BASELINE, require_encoding
 from benchmark.experiment.task import Asking, ScoredSet, Task
@@ -17,10 +21,11 @@ from benchmark.metrics import METRICS, NEED_LABELS, NEED_NUMBERS
 from benchmark.metrics.numbers import as_number
 from benchmark.metrics.reporting import AVERAGE
 from lightning_modules.checks import SettingError
+from lightning_modules.plugins import Plugin
 
-__all__ = ["ScoredSet", "Task", "read_tasks"]
+__all__ = ["TASK_KEYS", "ScoredSet", "Task", "read_tasks"]
 
-_KEYS = (
+TASK_KEYS = (
     *("name", *SPLITS, "input", "target", "labels", "metrics", "group", "margin", "encoding", "settings"),
     *("entities", "extractive", "phrasings", "rationale", "family"),
 )
@@ -40,7 +45,7 @@ def read_tasks(node: Node, data_dir: Path | None) -> list[Task]:
 
 
 def _read_task(node: Node, data_dir: Path | None) -> Task:
-    given = {"name": node} if isinstance(node.value, str) else node.fields("a task", _KEYS)
+    given = {"name": node} if isinstance(node.value, str) else node.fields("a task", TASK_KEYS)
     if "name" not in given:
         raise node.error('a task needs a name. Add "name:".')
     own_files = bool(given.keys() & set(SPLITS))
@@ -74,14 +79,18 @@ def _leaf(
     name: str, given: dict[str, Node], node: Node, entry: catalogue.CatalogueTask | None, data_dir: Path | None
 ) -> Task:
     if entry:
-        given = from_python(entry.definition, node.place).owned_by(node.owner).fields("a task", _KEYS) | given
+        given = from_python(entry.definition, node.place).owned_by(node.owner).fields("a task", TASK_KEYS) | given
     if "entities" in given:
         if "labels" in given or "target" in given:
             raise given["entities"].error("the tags give the target of a task with entities. Remove target and labels.")
-        given = from_python(_OF_ENTITIES, node.place).owned_by(node.owner).fields("a task", _KEYS) | given
+        given = from_python(_OF_ENTITIES, node.place).owned_by(node.owner).fields("a task", TASK_KEYS) | given
     if "input" not in given and "phrasings" in given and given["phrasings"].items():
         given["input"] = given["phrasings"].items()[0]
     labels = _labels(given["labels"]) if "labels" in given else None
+    targets = given["target"].items() if "target" in given and isinstance(given["target"].value, list) else []
+    if targets:
+        given["target"] = targets[0]
+    metrics = _metrics(given["metrics"], labels) if "metrics" in given else {"accuracy" if labels else "chrf": None}
     task = Task(
         name=name,
         node=node,
@@ -89,7 +98,9 @@ def _leaf(
         target=_template(given, "target", node),
         labels=labels,
         group=given["group"].text("group") if "group" in given else None,
-        metrics=_metrics(given["metrics"], labels) if "metrics" in given else ("accuracy" if labels else "chrf",),
+        metrics=tuple(metrics),
+        own_metrics={name: plugin for name, plugin in metrics.items() if plugin},
+        other_targets=tuple(_template({"target": other}, "target", node) for other in targets[1:]),
         margin=_margin(given["margin"]) if "margin" in given else None,
         encoding=_encoding(given["encoding"]) if "encoding" in given else "utf-8",
         settings=_settings(given["settings"]) if "settings" in given else {},
@@ -106,7 +117,7 @@ def _leaf(
     task = replace(task, splits=splits)
     _check_parallel_columns(task)
     # The targets of files are read and checked when they are planned.
-    has_words = any(files.packaged or files.hub for files in splits.values()) and task.form.shape != "stsb"
+    has_words = entry and any(files.packaged or files.hub for files in splits.values()) and task.form.shape != "stsb"
     if task.needs_numbers and (any(as_number(label) is None for label in labels) if labels else has_words):
         raise given["metrics"].error("a correlation needs targets that are numbers, not words. Choose another metric.")
     return task
@@ -118,17 +129,21 @@ def _own_splits(given: dict[str, Node], columns: list[str]) -> dict[str, Files]:
         node = given[split]
         named = node.mapping(split) if isinstance(node.value, dict) else {}
         if split == "train" or not named or any(positions_of(key, columns) for key in named):
-            splits[split] = _files(node, split)
+            splits[split] = _files(node, split, split)
             continue
         for typed, item in named.items():
             key = replace(item, value=typed).name("the name of a set")
             if "/" in key or f"{split}/{key}" in splits:
                 raise item.error(f'each set needs a name of its own, without "/". Rename "{key}".')
-            splits[f"{split}/{key}"] = _files(item, key)
+            splits[f"{split}/{key}"] = _files(item, key, split)
+    if list(splits) == ["train"]:
+        return {split: replace(splits["train"], carved=split) for split in SPLITS}
     return splits
 
 
-def _files(node: Node, split: str) -> Files:
+def _files(node: Node, split: str, on_hub: str) -> Files:
+    if isinstance(node.value, str) and node.value.strip().lower().startswith("hf:"):
+        return Files((), hub=hub_split(node.value, on_hub, node.message("")))
     if not isinstance(node.value, dict):
         found = [find_files(item.text(split), item.folder, item.message("")) for item in node.items()]
         if not found:
@@ -182,8 +197,25 @@ def _labels(node: Node) -> tuple[str, ...]:
     return labels
 
 
-def _metrics(node: Node, labels: tuple[str, ...] | None) -> tuple[str, ...]:
-    metrics = tuple(dict.fromkeys(item.choice("metric", METRICS) for item in node.items()))
+def _metric(node: Node) -> tuple[str, Plugin | None]:
+    """A plugin's scores bear the name of its class, in snake case."""
+    settings = {key.lower(): item for key, item in node.value.items()} if isinstance(node.value, dict) else {}
+    named = settings.pop("name", node)
+    if not PLUGIN.fullmatch(named.text("a metric").strip()):
+        if settings:
+            raise node.error("only a plugin's metric has settings. Write the name alone.")
+        return named.choice("metric", METRICS), None
+    plugin = load_plugin(named, "metric", settings)
+    if (name := re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", plugin.name).lower()) in (*METRICS, AVERAGE):
+        raise named.error(f"{name} is one of our own metrics. Give the class another name.")
+    return name, plugin
+
+
+def _metrics(node: Node, labels: tuple[str, ...] | None) -> dict[str, Plugin | None]:
+    metrics: dict[str, Plugin | None] = {}
+    for name, plugin in map(_metric, node.items()):
+        if metrics.setdefault(name, plugin) != plugin:
+            raise node.error(f"two different metrics would be named {name}. Give each a class of its own.")
     if not metrics:
         raise node.error("metrics is empty. List at least one.")
     for metric in metrics:

@@ -9,6 +9,7 @@ from benchmark.experiment import scalars
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.document import Node
 from benchmark.experiment.layering import overruled, stack
+from benchmark.experiment.plugin_names import may_be_own
 from benchmark.experiment.schema import KEYS, STAGES, Assignment, Layer, known_key, leaf_key, read_layer, scalar
 from benchmark.experiment.settings import AS_BASELINE, OF_MIXED_TASKS
 
@@ -183,7 +184,7 @@ def _searched(space: Node, prefix: str) -> list[tuple[str, Node]]:
             continue
         key = leaf_key(key)
         searchable = key.startswith(("model.", "pretrain.", "finetune.")) and not key.startswith(_FIXED)
-        if not searchable or key not in KEYS or KEYS[key].kind not in (int, float, bool, str):
+        if not searchable or not (may_be_own(key) if key not in KEYS else KEYS[key].kind in (int, float, bool, str)):
             raise node.error(f'"{key}" cannot be searched. Name one value of model, pretrain or finetune, or use grid.')
         found.append((key, node))
     return found
@@ -193,10 +194,13 @@ def _dimension(key: str, node: Node) -> Range | Options:
     given = node.fields(key, ("low", "high", "log", "choices")) if isinstance(node.value, dict) else {"choices": node}
     if given.keys() == {"choices"} and given["choices"].items():
         return Options(tuple(dict.fromkeys(scalar(key, item) for item in given["choices"].items())))
-    if KEYS[key].kind not in (int, float) or given.keys() - {"log"} != {"low", "high"}:
+    # A plugin's own setting is searched in whole numbers if both ends are written so.
+    ends = [given[end] for end in ("low", "high") if end in given]
+    kind = KEYS[key].kind if key in KEYS else int if all(str(end.value).isdecimal() for end in ends) else float
+    if kind not in (int, float) or given.keys() - {"log"} != {"low", "high"}:
         raise node.error(f"{key} needs a list of choices or, for a number, {{low: ..., high: ..., log: true}}.")
-    low, high = scalar(key, given["low"]), scalar(key, given["high"])
+    low, high = ((scalars.whole if kind is int else scalars.number)(end, key) for end in ends)
     log = "log" in given and scalars.switch(given["log"], "log")
     if low >= high or (log and low <= 0):
         raise node.error(f"{key} runs from {low} to {high}. Make low less than high{', and above 0' * log}.")
-    return Range(low, high, log, whole=KEYS[key].kind is int)
+    return Range(low, high, log, whole=kind is int)

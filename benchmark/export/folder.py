@@ -27,6 +27,8 @@ def export_model(model: TrainedModel, folder: Path) -> str:
     from benchmark.export.weights import write_model
     from benchmark.steps.generation import Generation
 
+    if model.run.arm.settings.model.plugin:
+        raise InputError("a plugin's architecture cannot be exported, because no code in a model's folder is ever run.")
     logging.disable_progress_bar()
     loaded = Generation(model.job, model.set)
     members = loaded.models

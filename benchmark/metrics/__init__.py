@@ -30,3 +30,8 @@ NEED_NUMBERS = ("pearson", "spearman")
 PER_TOKEN = ("token_accuracy", "nll", "free_running_accuracy", "unknown_word_recall")
 
 LOWER_IS_BETTER = ("invalid_rate", "nll", "bits_per_byte")
+
+
+def reads_text(metric: str) -> bool:
+    """As a plugin's does."""
+    return metric not in LIKELIHOOD_METRICS + COUNTED_METRICS

@@ -11,7 +11,7 @@ from benchmark.metrics import NEED_NUMBERS
 from benchmark.metrics.overlap import Bleu
 from benchmark.metrics.reporting import PHRASING, Scoring, measured
 from benchmark.metrics.rules import Rows
-from benchmark.metrics.scoring import METRIC_CLASSES, score
+from benchmark.metrics.scoring import METRIC_CLASSES, Own, score
 
 _MOST_BINS = 5
 _EXAMPLES_FOR_A_BIN = 5
@@ -34,7 +34,9 @@ def task_details(scoring: Scoring, rows: Rows, scores: Mapping[str, float]) -> d
             or _NOT_FOR_FREE_TEXT & set(leaf["metrics"])
         ):
             own_scores = {metric: scores[_joined(name, metric)] for metric in measured(leaf)}
-            details[name] = _set_details([row for row in rows if row.get("set", "") == name], own_scores)
+            details[name] = _set_details(
+                [row for row in rows if row.get("set", "") == name], own_scores, leaf.get("own")
+            )
     return details
 
 
@@ -48,18 +50,18 @@ def _joined(*names: str) -> str:
     return "/".join(filter(None, names))
 
 
-def _set_details(rows: Rows, scores: dict[str, float]) -> dict[str, Any]:
+def _set_details(rows: Rows, scores: dict[str, float], own: Own) -> dict[str, Any]:
     inputs, outputs, references = ([row[key] for row in rows] for key in ("input", "prediction", "references"))
     by_length = sorted(rows, key=_words)
     return {
         "examples": hashlib.sha256(json.dumps([inputs, references]).encode()).hexdigest(),
         "scores": scores,
-        "bins": [_bin(next(iter(scores)), by_length[start:end]) for start, end in _bin_bounds(by_length)],
+        "bins": [_bin(next(iter(scores)), by_length[start:end], own) for start, end in _bin_bounds(by_length)],
         "samples": [_sample(row) for row in _evenly_spaced(by_length)],
         "bleu": {
             name: metric.breakdown(outputs, references)
             for name in scores
-            if issubclass(metric := METRIC_CLASSES[name], Bleu)
+            if name in METRIC_CLASSES and issubclass(metric := METRIC_CLASSES[name], Bleu)
         },
         "counts": {key: sum(row[key] for row in rows) for key in _COUNTS if key in rows[0]},
     }
@@ -82,13 +84,13 @@ def _nearest(places: Sequence[int], wanted: float) -> int:
     return min(places, key=lambda place: abs(place - wanted))
 
 
-def _bin(metric: str, rows: Rows) -> dict[str, Any]:
+def _bin(metric: str, rows: Rows, own: Own) -> dict[str, Any]:
     is_undefined = metric == "unknown_word_recall" and not any(row["unknown_words"] for row in rows)
     return {
         "min_words": _words(rows[0]),
         "max_words": _words(rows[-1]),
         "examples": len(rows),
-        "score": None if is_undefined else score([metric], rows, None)[metric],
+        "score": None if is_undefined else score([metric], rows, None, own)[metric],
     }
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmark.metrics import LOWER_IS_BETTER, TEXT_METRICS
-from benchmark.metrics.reporting import Scoring
+from benchmark.metrics import reads_text
+from benchmark.metrics.reporting import Scoring, is_lower_better
 from benchmark.metrics.rules import RULES, Rows
 from benchmark.metrics.scoring import by_set, score_subsets
 
@@ -29,7 +29,7 @@ class _Part(NamedTuple):
         return RULES[self.scoring["rule"]](self.metric, rows) if "rule" in self.scoring else rows
 
     def scores(self, rows: Rows, subsets: list[list[int]]) -> list[float]:
-        return score_subsets(self.metric, rows, self.scoring["labels"], subsets)
+        return score_subsets(self.metric, rows, self.scoring["labels"], subsets, self.scoring.get("own"))
 
 
 def jackknife(scoring: Scoring, rows: Rows) -> list[float]:
@@ -49,7 +49,7 @@ def constant_guess(scoring: Scoring, rows: Rows) -> float | None:
     """The score of giving every example the same answer. None for a metric that does not read the answer."""
     total = 0.0
     for part in _parts(scoring, rows):
-        if part.metric not in TEXT_METRICS or part.metric in LOWER_IS_BETTER:
+        if not reads_text(part.metric) or is_lower_better(part.scoring, part.metric):
             return None
         guessed = [part.readable([{**row, "prediction": guess} for row in part.rows]) for guess in _guesses(part)]
         total += part.weight * max(part.scores(each, [list(range(len(each)))])[0] for each in guessed)

@@ -1,13 +1,13 @@
 """The names of a task's scores. Imports nothing heavy, so that `plan` stays quick.
 
-A scoring is the JSON of a task: `metrics`, `labels`, and where it has them `sets` and a `rule`. A benchmark's is
-`members`, which holds each member's by its name.
+A scoring is the JSON of a task: `metrics`, `labels`, and where it has them `sets`, a `rule`, its `own` metrics, and
+those of them that are better `lower`. A benchmark's is `members`, which holds each member's by its name.
 """
 
 from collections.abc import Mapping
 from typing import Any
 
-from benchmark.metrics import COUNTED_METRICS, LIKELIHOOD_METRICS, NEED_NUMBERS
+from benchmark.metrics import COUNTED_METRICS, LIKELIHOOD_METRICS, LOWER_IS_BETTER, NEED_NUMBERS
 
 Scoring = Mapping[str, Any]
 
@@ -25,6 +25,10 @@ def measured(scoring: Scoring) -> list[str]:
         return scoring["metrics"]
     can_be_invalid = scoring["labels"] or any(metric in NEED_NUMBERS for metric in scoring["metrics"])
     return list(dict.fromkeys([*scoring["metrics"], *ALWAYS, *(["invalid_rate"] if can_be_invalid else [])]))
+
+
+def is_lower_better(scoring: Scoring, metric: str) -> bool:
+    return metric in LOWER_IS_BETTER or metric in scoring.get("lower", ())
 
 
 def criteria(scoring: Scoring) -> list[str]:

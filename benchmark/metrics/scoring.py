@@ -3,16 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from benchmark.errors import InputError
-from benchmark.metrics import LOWER_IS_BETTER, answers, classification, correlation, overlap, ratios
+from benchmark.metrics import answers, classification, correlation, overlap, ratios
 from benchmark.metrics.local_metric import LocalMetric, Subsets
-from benchmark.metrics.reporting import AVERAGE, Scoring, criteria, measured, of_benchmark
+from benchmark.metrics.own import OwnMetric
+from benchmark.metrics.reporting import AVERAGE, Scoring, criteria, is_lower_better, measured, of_benchmark
 from benchmark.metrics.rules import RULES, Rows
 from lightning_modules.checks import suggestion
+from lightning_modules.plugins import Plugin
 
 METRIC_CLASSES: dict[str, type[LocalMetric]] = {
     "accuracy": classification.Accuracy,
@@ -37,6 +40,8 @@ METRIC_CLASSES: dict[str, type[LocalMetric]] = {
     "free_running_accuracy": ratios.FreeRunningAccuracy,
     "unknown_word_recall": ratios.UnknownWordRecall,
 }
+Own = Mapping[str, Sequence[Any]] | None
+"""The plugins among a task's metrics."""
 _ROW_KEYS = {"predictions": "prediction"}
 
 
@@ -48,7 +53,7 @@ def score_task(scoring: Scoring, rows: Rows) -> dict[str, float]:
 def merit(scoring: Scoring, rows: Rows) -> float:
     """How good a checkpoint is for one task, higher being better: the mean of its `criteria`, over the rows' sets."""
     return fmean(
-        -value if name in LOWER_IS_BETTER else value
+        -value if is_lower_better(scoring, name) else value
         for part in by_set(rows).values() or [rows]
         for name, value in _score_set(scoring, criteria(scoring), part).items()
     )
@@ -73,9 +78,10 @@ def _score_task(scoring: Scoring, sets: Mapping[str, Rows], prefix: str) -> dict
 
 
 def _score_set(scoring: Scoring, names: Sequence[str], rows: Rows) -> dict[str, float]:
+    given = scoring["labels"], scoring.get("own")
     if "rule" not in scoring:
-        return score(names, rows, scoring["labels"])
-    return {name: score([name], RULES[scoring["rule"]](name, rows), scoring["labels"])[name] for name in names}
+        return score(names, rows, *given)
+    return {name: score([name], RULES[scoring["rule"]](name, rows), *given)[name] for name in names}
 
 
 def by_set(rows: Rows) -> Mapping[str, Rows]:
@@ -94,7 +100,7 @@ def _named(parts: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
 
 
 def score(
-    metrics: Sequence[str], predictions: Sequence[Mapping[str, Any]], labels: Sequence[str] | None
+    metrics: Sequence[str], predictions: Sequence[Mapping[str, Any]], labels: Sequence[str] | None, own: Own = None
 ) -> dict[str, float]:
     """Scores from 0 to 100 (correlations from -100), except `nll` and `bits_per_byte`.
 
@@ -105,25 +111,28 @@ def score(
         raise InputError("there are no examples to score. Check the task's evaluation split.")
     scores = {}
     for name in metrics:
-        with _opened(name) as metric:
+        with _opened(name, own) as metric:
             found = metric.compute(**_columns(metric, predictions), labels=list(labels) if labels else None)
             scores[name] = found["score"]
     return scores
 
 
-def score_subsets(name: str, rows: Rows, labels: Sequence[str] | None, subsets: Subsets) -> list[float]:
+def score_subsets(
+    name: str, rows: Rows, labels: Sequence[str] | None, subsets: Subsets, own: Own = None
+) -> list[float]:
     """As `score` on each subset of the rows, but with the work on each example done once."""
-    with _opened(name) as metric:
+    with _opened(name, own) as metric:
         return metric.on_subsets(subsets, labels=list(labels) if labels else None, **_columns(metric, rows))
 
 
 @contextmanager
-def _opened(name: str) -> Iterator[LocalMetric]:
-    if name not in METRIC_CLASSES:
+def _opened(name: str, own: Own) -> Iterator[LocalMetric]:
+    kind: Any = partial(OwnMetric, Plugin.of(own[name])) if own and name in own else METRIC_CLASSES.get(name)
+    if not kind:
         raise InputError(f'unknown metric "{name}". {suggestion(name, METRIC_CLASSES)}')
     # Even a metric that is kept in memory makes its cache folder, by default under the home folder.
     with TemporaryDirectory() as cache:
-        yield METRIC_CLASSES[name](keep_in_memory=True, cache_dir=cache, seed=0)
+        yield kind(keep_in_memory=True, cache_dir=cache, seed=0)
 
 
 def _columns(metric: LocalMetric, rows: Rows) -> dict[str, list[Any]]:

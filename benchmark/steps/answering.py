@@ -90,8 +90,9 @@ class Answering:
             labels = self.tokenizer.encode(self.ranked)
             chosen = rank_labels(model, inputs, [np.array(label, np.int64) for label in labels])
             return [Output(labels[index], has_ended=True, label=self.ranked[index]) for index in chosen]
-        written = beam_search(model, inputs, settings.max_length, settings.beams, settings.length_penalty, ids)
-        return [Output(tokens, has_ended=len(tokens) < settings.max_length) for tokens in written]
+        longest = int(settings.max_length)
+        written = beam_search(model, inputs, longest, settings.beams, settings.length_penalty, ids)
+        return [Output(tokens, has_ended=len(tokens) < longest) for tokens in written]
 
     def text(self, output: Output, input: str) -> str:
         return output.label or self.tokenizer.decode(output.tokens, input)

@@ -9,6 +9,8 @@ from benchmark.errors import InputError, is_disk_full
 from benchmark.steps import ranks, stop_request
 from benchmark.steps.job import Interrupted, Job, StepError
 from benchmark.workspace import Failure
+from lightning_modules.checks import SettingError
+from lightning_modules.plugins import learn_paths, own_traceback
 
 # By name, so that a worker imports torch only when a step needs it.
 _ACTIONS = {
@@ -19,6 +21,7 @@ _ACTIONS = {
     "tokenizers": "prepare:pair_tokenizers",
     "corpus": "prepare:tokenize_corpus",
     "examples": "prepare:tokenize_examples",
+    "lengths": "prepare:measure_lengths",
     "overlap": "overlap:count_overlap",
     "train": "train:train",
     "predict": "predict:predict",
@@ -30,6 +33,7 @@ _LOST_RANK_SIGNS = ("closed by peer", "reset by peer", "Broken pipe", "remote pr
 def execute(job: Job) -> Failure | None:
     """Raises Interrupted when starting the job again may finish it."""
     workspace = job.workspace
+    learn_paths(job.plugins)
     try:
         job.folder.mkdir(parents=True, exist_ok=True)
         action = resolve_name(f"{__package__}.{_ACTIONS[job.action]}")
@@ -63,7 +67,9 @@ def _trace(error: Exception, job: Job) -> str:
 def _failure(error: Exception, job: Job) -> Failure:
     if is_disk_full(error):
         return Failure("disk", "the disk is full.")
-    if isinstance(error, InputError | StepError):
+    if trace := own_traceback(error, with_message=not job.is_private):
+        return Failure("error", f"a plugin raised an exception.\n{trace}")
+    if isinstance(error, InputError | StepError | SettingError):
         return Failure("input" if isinstance(error, InputError) else "error", str(error))
     summary = "".join(traceback.format_exception_only(error)).strip().splitlines()[0][:300]
     summary = type(error).__name__ if job.is_private else summary

@@ -1,6 +1,6 @@
 """A step as a worker gets it, and how it can end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,8 @@ class Job:
     threads: int = 1
     on_gpu: bool = False
     is_private: bool = False
+    plugins: dict[str, str] = field(default_factory=dict)
+    """Where their files are."""
 
     @property
     def workspace(self) -> Workspace:

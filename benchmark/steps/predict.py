@@ -45,7 +45,9 @@ def predict(job: Job) -> dict[str, Any]:
         lines += [row | {"set": part["name"]} for row in rows] if part["name"] else rows
         counts["cut_inputs"] += int((scored.inputs.lengths() > input_length).sum())
         writes = not part["ranked"] and "head" not in part
-        counts["long_references"] += int((scored.targets.lengths() - 1 > settings.max_length).sum()) if writes else 0
+        counts["long_references"] += (
+            int((scored.targets.lengths() - 1 > int(settings.max_length)).sum()) if writes else 0
+        )
         counts["changed_references"] += _changed_references(tokenizer, scored) if writes else 0
     if not all(math.isfinite(line["nll"]) for line in lines):
         return {"diverged": "the model's output is not finite. Try a lower learning rate."}

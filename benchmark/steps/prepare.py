@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from benchmark.data import reviews
 from benchmark.data.base_tokenizer import Tokenizer
 from benchmark.data.corpus_writing import write_corpus
@@ -13,9 +15,11 @@ from benchmark.data.head_targets import head_targets
 from benchmark.data.held_out import choose_held_out
 from benchmark.data.hub import latest_revision
 from benchmark.data.reading import blamed_on
-from benchmark.data.token_store import write_tokens
+from benchmark.data.token_store import StoredTokens, write_tokens
 from benchmark.data.tokenizer import copy_released_tokenizer, join_tokenizers, load_tokenizer, train_tokenizer
 from benchmark.errors import InputError
+from benchmark.experiment.auto_lengths import LONGEST
+from benchmark.experiment.series import series
 from benchmark.experiment.settings import TokenizerSettings
 from benchmark.steps.job import Job
 from benchmark.steps.shots import Shots
@@ -102,6 +106,16 @@ def tokenize_examples(job: Job) -> dict[str, Any]:
         "mean_input_length": inputs.tokens / inputs.sequences,
         "mean_target_length": targets.tokens / targets.sequences,
     } | ({"shots_left_out": shots.left_out} if shots else {})
+
+
+def measure_lengths(job: Job) -> dict[str, Any]:
+    """The longest example's, unless that is an outlier."""
+    found = {}
+    for side in _SIDES:
+        stored = (StoredTokens(job.workspace.step(each), f"{side}s") for each in series(job.inputs, "examples"))
+        lengths = np.concatenate([each.lengths() for each in stored]) + 1
+        found[f"{side}_length"] = max(2, int(min(lengths.max(), 2 * np.quantile(lengths, 0.99), LONGEST)))
+    return found
 
 
 def _shots(job: Job, tokenizer: Tokenizer) -> Shots | None:

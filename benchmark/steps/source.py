@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import fields
+from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from benchmark.data.hub import HubSplit, read_hub
 from benchmark.data.interleaving import interleave
 from benchmark.data.reading import records
 from benchmark.data.records import Record
+from benchmark.data.splitting import splits_of
 from benchmark.errors import InputError
 from benchmark.experiment.preparing import hub_input
 from benchmark.steps.job import Job
@@ -33,7 +36,11 @@ class Source:
 
     def examples(self, *, training: bool) -> Iterator[Example]:
         form = Form(**{field.name: self._spec.get(field.name) for field in fields(Form)})  # type: ignore[arg-type]
-        return form.examples(self._records(self._spec.get("hub"), form.columns, form.nested), training=training)
+        found = partial(self._records, self._spec.get("hub"), form.columns, form.nested)
+        if not (carved := self._spec.get("carved")):
+            return form.examples(found(), training=training)
+        splits = splits_of((record.values for _, record in found()), carved["inputs"], carved["group"])
+        return form.examples(compress(found(), (each == carved["split"] for each in splits)), training=training)
 
     def check_unchanged(self) -> None:
         """Otherwise new text would be stored under the old text's id."""

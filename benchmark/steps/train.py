@@ -1,6 +1,7 @@
 """The one training step, for pre-training and fine-tuning alike."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -107,6 +108,9 @@ def train(job: Job) -> dict[str, Any]:
 def _accumulation(job: Job, device: torch.device) -> tuple[int, int]:
     """Into how many parts each device cuts its share of a batch, and their size."""
     footprint = Footprint(**job.context["footprint"])
+    longest = max((task["input_length"] + task["target_length"] for task in job.spec["tasks"]), default=0)
+    if (growth := longest / job.context.get("planned_length", longest or 1)) > 1:  # with lengths of auto
+        footprint = replace(footprint, example_bytes=round(footprint.example_bytes * growth**2))
     if job.on_gpu:
         memory = float(torch.cuda.get_device_properties(device).total_memory)
     else:

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from benchmark.data.reading import blamed_on
+from benchmark.experiment.auto_lengths import with_lengths
 from benchmark.experiment.planning import Run
 from benchmark.experiment.series import series
 from benchmark.experiment.sizes import planned_rows
@@ -67,7 +68,8 @@ class Costs:
         return (self._workspace.result(corpus.id) or corpus.recipe.spec)["tokens"]
 
     def _work_out(self, recipe: Recipe, named: tuple[tuple[str, Step], ...], rows: Rows) -> Cost:
-        spec, inputs = recipe.spec, dict(named)
+        inputs = dict(named)
+        spec = with_lengths(recipe.spec, inputs, lambda step: self._workspace.result(step.id))
         workload, like = self._workload(spec, inputs, "", rows), matched_spec(spec)
         length = (spec.get("corpus") or max(spec["tasks"], key=lambda task: task["input_length"]))["input_length"]
         is_estimate = not all(self._workspace.is_done(step.id) for step in series(inputs, "examples"))
@@ -76,7 +78,9 @@ class Costs:
             return Cost(None, spec["batch_size"], length, None, None, is_estimate)
         steps = workload.steps(deciding if like else None)
         tokens, flops = round(steps * workload.tokens_per_step), steps * workload.flops_per_step
-        return Cost(steps, spec["batch_size"], length, tokens, flops, is_estimate)
+        return Cost(
+            steps, spec["batch_size"], length, tokens, None if "plugin" in spec["model"] else flops, is_estimate
+        )
 
     def _workload(self, spec: Spec, inputs: dict[str, Step], prefix: str, rows: Rows) -> Workload:
         result, loads = self._workspace.result, []

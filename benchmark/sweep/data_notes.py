@@ -14,7 +14,13 @@ from benchmark.sweep.sweep import Sweep
 def data_notes(sweep: Sweep, runs: list[Run]) -> list[str]:
     """`runs` has one seed of each arm."""
     steps = list(lineage(step for run in runs for step in run.scores.values()))
-    return [*_paper(sweep), *_cleaning(sweep, steps), *_revisions(sweep, steps), *_credits(sweep, steps)]
+    return [
+        *_paper(sweep),
+        *_carved(sweep),
+        *_cleaning(sweep, steps),
+        *_revisions(sweep, steps),
+        *_credits(sweep, steps),
+    ]
 
 
 def _paper(sweep: Sweep) -> Iterator[str]:
@@ -33,6 +39,12 @@ def _paper(sweep: Sweep) -> Iterator[str]:
     tasks = dict.fromkeys(task.name for arm in arms for task in arm.tasks if task.name not in paper.TASKS)
     if tasks:
         yield f"Stand-in data: the paper's tables have other tasks than {', '.join(tasks)}."
+
+
+def _carved(sweep: Sweep) -> Iterator[str]:
+    tasks = (task for arm in sweep.experiment.arms for task in arm.tasks)
+    if names := list(dict.fromkeys(task.name for task in tasks if any(each.carved for each in task.splits.values()))):
+        yield f"Validation and test were split off the training file, by input and group, in {some_of(names)}."
 
 
 def _reads_corpus(arm: Arm) -> bool:

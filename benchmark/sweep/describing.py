@@ -24,6 +24,7 @@ def describe(sweep: Sweep, with_details: set[str]) -> Description:
     """`with_details` names the tasks whose outputs the report shows side by side."""
     experiment, runs = sweep.experiment, [plan.runs[0] for plan in sweep.plans.values()]
     quoted, shown = experiment.quoted, exhibits.first_arms(sweep, runs)
+    tasks = dict.fromkeys(task for arm in experiment.arms for task in arm.tasks)
     return Description(
         experiment.title,
         experiment.baseline,
@@ -37,6 +38,7 @@ def describe(sweep: Sweep, with_details: set[str]) -> Description:
         quotation=Quotation(quoted.source, quoted.task, quoted.figures, experiment.split) if quoted else None,
         paper=_paper(experiment.paper) if experiment.paper else None,
         axes=experiment.axes,
+        lower_is_better={name: task.is_lower_better(name) for task in tasks for name in task.own_metrics},
         tokenizers=_tokenizers(runs),
         examples=_examples(runs),
         sizes={name: size for name, plan in sweep.plans.items() if (size := _size(sweep, plan))},
@@ -101,7 +103,7 @@ def _examples(runs: list[Run]) -> dict[str, dict[str, str]]:
 def _size(sweep: Sweep, plan: ArmPlan) -> Size | None:
     """Early stopping makes seeds differ, so this is the mean of those that have all their training."""
     result, sizes = sweep.workspace.result, []
-    for run in plan.runs if plan.is_final else ():
+    for run in plan.runs if plan.is_final and not plan.arm.settings.model.plugin else ():
         trained = [result(step_id) for step_id in {step.id: None for step in run.training().values()}]
         models = [[result(each.id) for each in series(run.predictions(task).inputs, "model")] for task in run.scores]
         if all(each and "diverged" not in each for each in trained) and all(map(all, models)):

@@ -98,7 +98,10 @@ def _corrupted(objective: Objective) -> list[tuple[str, str]]:
     def text(ids: Tokens) -> str:
         return " ".join(names.get(token) or f"<{vocabulary.mask - token}>" for token in ids.tolist())
 
-    pair = objective(tokens, np.random.default_rng(0), vocabulary)
+    try:
+        pair = objective(tokens, np.random.default_rng(0), vocabulary)
+    except Exception as error:  # a plugin need not take so short a text, and must not cost the report
+        return [("error", f"{type(error).__name__} on this text")]
     return [("inputs", text(pair.inputs)), ("targets", text(pair.targets))]
 
 

@@ -5,10 +5,12 @@ import sys
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from benchmark.experiment.auto_lengths import with_lengths
 from benchmark.experiment.step import Step
 from benchmark.steps import ranks
 from benchmark.steps.job import Job
 from benchmark.workspace import Failure, Workspace
+from lightning_modules.plugins import known_paths
 
 _WORKER_SETTINGS = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -45,9 +47,19 @@ class Launcher(Protocol):
 
 def job_for(step: Step, workspace: Workspace, threads: int, on_gpu: bool, is_private: bool = False) -> Job:
     recipe, inputs = step.recipe, {name: source.id for name, source in step.inputs.items()}
-    content = (dict(recipe.spec), dict(recipe.context), inputs)
+    spec = with_lengths(recipe.spec, inputs, workspace.result)
+    content = (spec, dict(recipe.context), inputs)
     return Job(
-        str(workspace.root), step.id, recipe.action, step.label, step.seed, *content, threads, on_gpu, is_private
+        str(workspace.root),
+        step.id,
+        recipe.action,
+        step.label,
+        step.seed,
+        *content,
+        threads,
+        on_gpu,
+        is_private,
+        known_paths(),
     )
 
 

@@ -62,8 +62,8 @@ def place(step: Step, machine: Machine, launch: Launch) -> Placement:
     if footprint.model_bytes > room:
         raise InputError(
             f"{step.recipe.label}: {footprint.parameters:,} parameters need {footprint.model_bytes / 2**30:,.1f} GB to "
-            f"train, and {'a GPU' if machine.gpus else 'a process'} here has {room / 2**30:,.1f} GB. "
-            "Lower model.d_model, model.d_ff, model.layers or tokenizer.vocab_size."
+            f"{step.kind}, and {'a GPU' if machine.gpus else 'a process'} here has {room / 2**30:,.1f} GB. "
+            "Lower model.d_model, model.d_ff, model.layers or tokenizer.vocab_size, or fine-tune with LoRA."
         )
     if not machine.gpus:
         devices = asked or 1

@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from benchmark.experiment.listing import flat_settings, spelt_differences, spelt_settings, without_folders
 from benchmark.experiment.loading import Experiment
@@ -23,6 +24,7 @@ def provenance(sweep: Sweep, runs: list[Run]) -> dict[str, list[str]]:
     lines = {
         "Command": _commands(sweep.experiment),
         "Files that it extends": _extended(sweep.experiment),
+        "Plugins": _plugins(runs),
         f"Settings of {baseline.name}": spelt_settings(without_folders(flat_settings(baseline))),
         "How arms differ": [
             f"{run.arm.name}: {spelt_differences(run.arm, baseline, with_paths=False) or 'not at all'}"
@@ -61,6 +63,16 @@ def _extended(experiment: Experiment) -> Iterator[str]:
     """The command needs them too, and they may lie outside the repository whose commit is given."""
     for name, content in experiment.extended:
         yield f"{Path(name).name}: SHA-256 {content}"
+
+
+def _plugins(runs: list[Run]) -> Iterator[str]:
+    for arm in (run.arm for run in runs):
+        for task in arm.tasks:
+            settings = arm.settings_for(task)
+            sections: list[Any] = [stage.optimizer for stage in (settings.pretrain, settings.finetune) if stage]
+            sections += [settings.model, *([settings.pretrain.objective] if settings.pretrain else [])]
+            for plugin in filter(None, [*(each.plugin for each in sections), *task.own_metrics.values()]):
+                yield f"{plugin.name}{dict(plugin.settings) or ''}: the hash of its files is {plugin.content}"
 
 
 def _data(steps: list[Step]) -> Iterator[str]:

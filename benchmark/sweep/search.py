@@ -16,7 +16,6 @@ from benchmark.experiment.planning import Planner, Run
 from benchmark.experiment.step import digest
 from benchmark.experiment.tasks import Task
 from benchmark.experiment.tuning import Point, Space, Tuning
-from benchmark.metrics import LOWER_IS_BETTER
 from benchmark.sweep.outcome import Outcome, outcome, worst
 from benchmark.workspace import Workspace
 
@@ -51,8 +50,8 @@ class Search:
 
 def merit(scores: dict[Task, Outcome]) -> float:
     """The mean of the tasks' first metrics, with the sign that makes more better."""
-    firsts = [(task.metrics[0], (found.scores or {})[task.metrics[0]]) for task, found in scores.items()]
-    return fmean(-value if metric in LOWER_IS_BETTER else value for metric, value in firsts)
+    firsts = [(task, (found.scores or {})[task.metrics[0]]) for task, found in scores.items()]
+    return fmean(-value if task.is_lower_better(task.metrics[0]) else value for task, value in firsts)
 
 
 class Searcher:

@@ -1,13 +1,14 @@
 """A model's settings, and the list of architectures. Imports no torch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, NamedTuple
 
 from lightning_modules.architectures import counts
 from lightning_modules.checks import SettingError, require_at_least, require_choice, require_share
 from lightning_modules.heads import Head
+from lightning_modules.plugins import INTERNAL, Plugin
 from lightning_modules.vocabulary import Rows, embedding_rows
 
 if TYPE_CHECKING:
@@ -91,9 +92,13 @@ class ModelConfig:
     """A token of the encoder attends only to those this near. Unset: to all."""
     adapters: int | None = None
     """The inner width of adapters that the model has in every stage, as an exported one may."""
+    plugin: Plugin | None = field(default=None, metadata=INTERNAL)
 
     def __post_init__(self) -> None:
-        require_choice(self, "architecture", ARCHITECTURES)
+        if self.plugin:
+            object.__setattr__(self, "plugin", Plugin.of(self.plugin))
+        else:
+            require_choice(self, "architecture", ARCHITECTURES)
         require_at_least(self, 1, "layers", "encoder_layers", "decoder_layers", "d_model", "d_ff", "heads")
         require_at_least(self, 1, "head_width", "max_positions", "local_radius", "adapters")
         require_choice(self, "output_layer", ("scaled", "linear"))
@@ -111,7 +116,7 @@ class ModelConfig:
             raise SettingError(message, "share_embeddings", "architecture")
         if self.family.is_recurrent:
             self._check_recurrent()
-        else:
+        elif not self.plugin:
             self._check_transformer()
 
     def _check_recurrent(self) -> None:
@@ -151,12 +156,14 @@ class ModelConfig:
 
     @property
     def family(self) -> Family:
-        return ARCHITECTURES[self.architecture]
+        return Family("") if self.plugin else ARCHITECTURES[self.architecture]
 
     @property
     def ignored(self) -> tuple[str, ...]:
         """The settings that this architecture has no use for."""
         of_recurrent = ("attention", "coverage")
+        if self.plugin:
+            return ()
         if self.family.is_recurrent:
             return (*_OF_TRANSFORMERS, "local_radius", "adapters") + (() if self.family.attends else of_recurrent)
         if not self.family.generates:
@@ -195,6 +202,11 @@ class ModelConfig:
 
     def parameter_count(self, rows: int | Rows, adapter_size: int | None = None) -> int:
         """The size of the model, without building it."""
+        if self.plugin:
+            import torch
+
+            with torch.device("meta"):
+                return sum(each.numel() for each in self.plugin.build(self, max(Rows.of(rows))).parameters())
         in_embeddings = counts.embedding_parameters(self, Rows.of(rows))
         if self.family.is_recurrent:
             return in_embeddings + counts.recurrent_parameters(self)
@@ -218,11 +230,16 @@ class ModelConfig:
         return counts.transformer_flops(self, Rows.of(rows), input_tokens, target_tokens, adapter_size, lora_rank)
 
     def require_method(self, method: str) -> None:
-        if self.family.is_recurrent and method != "full":
+        if (self.family.is_recurrent or self.plugin) and method != "full":
             message = f"the method {method} needs a Transformer's layers, which {self.architecture} lacks. Use full."
             raise SettingError(message, "finetune.method", "model.architecture")
 
     def build(self, rows: int | Rows, adapter_size: int | None = None, heads: Sequence[Head] = ()) -> "Architecture":
+        if self.plugin:
+            own = self.plugin.build(self, max(Rows.of(rows)))
+            if own.sees_ahead():
+                raise SettingError(f"the logits of {self.plugin.name} depend on later tokens of fed_BT. Mask those.")
+            return own
         model = resolve_name(f"lightning_modules.{self.location}")(self, Rows.of(rows))
         if not self.family.generates:
             model.add_heads(heads)

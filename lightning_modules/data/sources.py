@@ -61,7 +61,7 @@ class Corpus:
 
     def pairs(self, index: int, rng: Generator) -> list[Pair]:
         start, end = index * self.window, (index + 1) * self.window
-        texts = [np.asarray(self.tokens[start:end], dtype=np.int64)]
+        texts = [np.array(self.tokens[start:end], dtype=np.int64)]
         if not self.objective.crosses_documents:
             # With bounds of another type, NumPy would convert every document's end on each call.
             bounds = np.array([start + 1, end], dtype=self.document_ends.dtype)

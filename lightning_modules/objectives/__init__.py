@@ -4,7 +4,7 @@ from lightning_modules.objectives.bart import Bart
 from lightning_modules.objectives.deshuffling import Deshuffling
 from lightning_modules.objectives.fill_in_the_middle import FillInTheMiddle
 from lightning_modules.objectives.language_modeling import LM, PrefixLM
-from lightning_modules.objectives.objective import Objective
+from lightning_modules.objectives.objective import Objective, Pair
 from lightning_modules.objectives.spans import ReplaceSpans, SpanCorruption
 from lightning_modules.objectives.token_noise import BertStyle, DropTokens, MaskedLM, MassStyle
 from lightning_modules.objectives.ul2 import UL2
@@ -20,6 +20,7 @@ __all__ = [
     "MaskedLM",
     "MassStyle",
     "Objective",
+    "Pair",
     "PrefixLM",
     "ReplaceSpans",
     "SpanCorruption",

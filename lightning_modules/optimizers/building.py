@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from lightning_modules.architectures.padded import PaddedModel
 from lightning_modules.lora import updates
 from lightning_modules.optimizers.config import OptimizerConfig
 from lightning_modules.optimizers.muon import Muon
@@ -24,6 +25,8 @@ ADAFACTOR_GRADIENT_EPSILON = 1e-30
 def build_optimizer(model: nn.Module, config: OptimizerConfig) -> torch.optim.Optimizer:
     """Each group's `peak_lr` is the rate that the schedule scales."""
     groups = _parameter_groups(model, config)
+    if config.plugin:
+        return config.plugin.build(groups, lr=config.lr)
     if config.name == "adafactor":
         # torch's own Adafactor gives NaN with T5's epsilon when a row of the gradient is zero.
         from transformers.optimization import Adafactor
@@ -38,11 +41,15 @@ def _parameter_groups(model: nn.Module, config: OptimizerConfig) -> list[dict[st
     modules = list(model.modules())
     embeddings = [module for module in modules if isinstance(module, TokenEmbedding)]
     outputs = [module.output for module in embeddings if isinstance(module.output, nn.Linear)]
-    outputs += [module for module in getattr(model, "heads", {}).values() if isinstance(module, nn.Linear)]
+    in_heads = {weights for name, weights in model.named_parameters() if name.startswith("heads.")}
+    outputs += [module for module in modules if isinstance(module, nn.Linear) and module.weight in in_heads]
     layers = [module for module in modules if isinstance(module, nn.Linear | nn.LSTM) and module not in outputs]
     matrices = {weights for layer in layers for weights in layer.parameters() if weights.ndim == 2}
     tables = [table.weight for module in embeddings for table in module.children() if table not in outputs]
-    if network := getattr(model, "network", None):  # a model of transformers, whose matrices are not all nn.Linear
+    if isinstance(model, PaddedModel):  # its tables have no part of their own
+        tables = [module.weight for module in modules if isinstance(module, nn.Embedding)]
+        matrices = {weights for weights in model.parameters() if weights.ndim == 2} - set(tables)
+    elif network := getattr(model, "network", None):  # a model of transformers, whose matrices are not all nn.Linear
         tables = list({network.get_input_embeddings().weight, network.get_output_embeddings().weight})
         looked_up = {module.weight for module in modules if isinstance(module, nn.Embedding)}
         matrices = {weights for weights in model.parameters() if weights.ndim == 2} - looked_up - set(tables)

@@ -1,10 +1,11 @@
 """An optimizer's settings and its schedule. Imports no torch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from lightning_modules.checks import SettingError, require_at_least, require_choice, require_positive
+from lightning_modules.plugins import INTERNAL, Plugin
 
 SCHEDULES = ("constant", "inverse_sqrt", "linear", "cosine", "trapezoid")
 
@@ -35,10 +36,14 @@ class OptimizerConfig:
     """Weight decay of the layers' matrices."""
     embedding_factor: float = 1.0
     """Multiplies the token embeddings' rate. They start large, so in a short run they otherwise hardly move."""
+    plugin: Plugin | None = field(default=None, metadata=INTERNAL)
 
     def __post_init__(self) -> None:
-        require_choice(self, "name", DEFAULTS)
-        for key, default in DEFAULTS[self.name].items():
+        if self.plugin:
+            object.__setattr__(self, "plugin", Plugin.of(self.plugin))
+        else:
+            require_choice(self, "name", DEFAULTS)
+        for key, default in DEFAULTS["adam" if self.plugin else self.name].items():
             if getattr(self, key) is None:
                 object.__setattr__(self, key, default)
         require_choice(self, "schedule", SCHEDULES)

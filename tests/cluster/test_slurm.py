@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +11,7 @@ import psutil
 import pytest
 
 from tests.cluster.hosts import slurm_cluster
-from tests.harness import Project, wait_for
+from tests.harness import ROOT, Project, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -74,7 +75,9 @@ def saved_step(project, step_id):
 def test_a_sweep_that_is_disturbed_in_every_way_gives_the_results_of_a_local_one(cluster, tmp_path):
     local, project = Project(tmp_path / "local"), Project(tmp_path / "it's on slurm")
     arms = {"spans": {}, "scratch": {"pretrain": None, "slurm": {"cpus_per_task": 2, "comment": ODD_TEXT}}}
+    arms["scratch"] |= {"model.architecture": "bag_of_words.py:BagOfWords", "finetune.optimizer": "signum.py:Signum"}
     for each in (local, project):
+        shutil.copytree(ROOT / "examples", each.folder, dirs_exist_ok=True)
         each.write({"pretrain.budget.steps": 1000}, seeds=1, arms=arms)
     pretraining = step_ids(project)["spans: pre-train, seed 0"]
 

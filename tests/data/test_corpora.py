@@ -18,7 +18,7 @@ PAGES = {"c4/train.jsonl": [{"text": f"Home | Shop\n{GARDEN}"}, {"text": RIVER}]
 
 
 def documents(made):
-    result = made.run(step := made.steps.corpus(made.arm))
+    result = made.run(step := made.steps.corpora(made.arm)[0])
     tokenizer = load_tokenizer(made.workspace.step(step.inputs["tokenizer"].id))
     stored = StoredTokens(made.workspace.step(step.id), "corpus")
     return [tokenizer.decode(stored[index]) for index in range(result["documents"])]
@@ -31,7 +31,7 @@ def test_cleaning_and_bad_words_are_applied_only_when_asked_for(prepared):
     assert documents(prepared({"pretrain.corpus": {"path": "c4", "clean": True}})) == [GARDEN, RIVER]
     made = prepared({"pretrain.corpus": corpus | {"clean": True}})
     assert documents(made) == [GARDEN]
-    assert made.run(made.steps.corpus(made.arm))["cleaning"]["pages_removed"]["bad word"] == 1
+    assert made.run(made.steps.corpora(made.arm)[0])["cleaning"]["pages_removed"]["bad word"] == 1
     Path("bad.txt").write_text("flowers\n")
     assert documents(prepared({"pretrain.corpus": corpus | {"clean": True}})) == [RIVER]
 
@@ -58,13 +58,13 @@ def test_a_tokenizer_learns_from_the_cleaned_text(prepared):
 def test_a_bad_corpus_is_refused_before_any_step_runs(prepared, corpus, message):
     made = prepared({"pretrain.corpus": corpus}, PAGES | {"empty.txt": [], "realnews/other.jsonl": []})
     with pytest.raises(InputError, match=message):
-        made.steps.corpus(made.arm)
+        made.steps.corpora(made.arm)[0]
 
 
 @pytest.mark.parametrize(("corpus", "is_stand_in"), [("openwebtext", True), ("wikipedia_books", True), ("c4", False)])
 def test_a_stand_in_says_so(prepared, corpus, is_stand_in):
     made = prepared({"pretrain.corpus": corpus})
-    assert ("stand-in" in made.steps.corpus_credit(made.arm)) == is_stand_in
+    assert ("stand-in" in made.steps.corpus_credits(made.arm)[0]) == is_stand_in
 
 
 def test_a_blend_keeps_its_shares_even_beside_whole_books():

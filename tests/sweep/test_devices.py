@@ -11,7 +11,7 @@ SIZES = (1, 5, 101)
 # Seven examples divide evenly among neither the ranks nor their micro-batches. Targets have 2 to 40 tokens.
 SETTINGS = {
     "model.dropout": 0,
-    "pretrain": {"batch_size": 7, "objective": "prefix_lm", "optimizer": {"name": "adamw", "lr": 0.003}},
+    "pretrain": {"batch_size": 7, "objective": "own.py:Own", "optimizer": {"name": "adamw", "lr": 0.003}},
     "finetune": {"batch_size": 7, "optimizer": {"name": "adamw", "lr": 0.003}},
     "evaluate": {"limit": 1000, "batch_size": 2},
     "tasks": [TINY_SETTINGS["tasks"][0] | {"name": f"of_{size}", "validation": f"{size}.jsonl"} for size in SIZES],
@@ -31,6 +31,8 @@ def projects(tmp_path_factory):
         rows = (project.folder / "validation.jsonl").read_text().splitlines(keepends=True)
         for size in SIZES:
             (project.folder / f"{size}.jsonl").write_text("".join(rows[:size]))
+        # A plugin, which each rank must load for itself.
+        (project.folder / "own.py").write_text("from lightning_modules.objectives import PrefixLM as Own\n")
         project.write(SETTINGS, seeds=1, arms={"only": {}})
         project.command("run", "tiny.yaml", "--workers", 1, *flags)
     return found

@@ -1,0 +1,54 @@
+"""Validation and test splits from a training file alone."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from benchmark.errors import InputError
+
+SHARE, MOST = 0.1, 5000
+_SCORED = ("validation", "test")
+
+
+def splits_of(rows: Iterable[Mapping[str, str]], inputs: Sequence[str], group: str | None) -> list[str]:
+    """Each row's split. Rows stay together if a chain of equal inputs and equal groups joins them.
+
+    The draw is a hash of the text, so it is the same for every arm and seed, and for any order of the rows.
+    """
+    leaders: dict[int, int] = {}
+
+    def leader(key: int) -> int:
+        while (above := leaders.setdefault(key, key)) != key:
+            leaders[key], key = leaders[above], leaders[above]
+        return key
+
+    keys = []
+    for row in rows:
+        keys.append(_hash("input", *(row[column] for column in inputs)))
+        if group and row[group].strip():
+            low, high = sorted((leader(keys[-1]), leader(_hash("group", row[group]))))
+            leaders[high] = low
+    clusters = list(map(leader, keys))
+    sizes, wanted = Counter(clusters), min(MOST, max(1, round(SHARE * len(keys))))
+    if len(sizes) <= len(_SCORED):
+        raise InputError(
+            f"validation and test are split off the training file, but it has only {len(sizes)} different "
+            f"{'groups' if group else 'inputs'}. Add rows, or name a validation file."
+        )
+    # The lowest hash of a large cluster is low because it is large, so it is hashed again.
+    left, chosen = sorted(sizes, key=lambda cluster: _hash(str(cluster))), {}
+    for split in _SCORED:
+        room = wanted
+        for cluster in left[:-1]:
+            if sizes[cluster] <= room:
+                chosen[cluster], room = split, room - sizes[cluster]
+        if room == wanted:  # every cluster is larger than the share
+            chosen[min(left, key=sizes.__getitem__)] = split
+        left = [cluster for cluster in left if cluster not in chosen]
+    return [chosen.get(cluster, "train") for cluster in clusters]
+
+
+def _hash(*texts: str) -> int:
+    """Letter case and spacing make no other text."""
+    plain = "\0".join(" ".join(text.casefold().split()) for text in texts)
+    return int.from_bytes(hashlib.blake2b(plain.encode(), digest_size=8, person=b"split").digest())

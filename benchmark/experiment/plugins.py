@@ -1,0 +1,143 @@
+"""Loads the class that `my_file.py:MyClass` names, and checks it and its settings before anything runs."""
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+import numpy as np
+
+from benchmark.data.files import expanded
+from benchmark.errors import InputError
+from benchmark.experiment import scalars
+from benchmark.experiment.document import Node
+from benchmark.experiment.plugin_names import PLUGIN
+from lightning_modules.checks import SettingError, suggestion
+from lightning_modules.objectives import Objective, Pair
+from lightning_modules.plugins import Plugin, own_traceback, register
+from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, Vocabulary
+
+# By role: how many arguments we pass by position, and which by name.
+_PASSED = {"objective": (0, ()), "metric": (0, ()), "architecture": (2, ()), "optimizer": (1, ("lr", "weight_decay"))}
+_SCALARS: dict[Any, Callable[[Node, str], Any]] = {
+    int: scalars.whole,
+    float: scalars.number,
+    bool: scalars.switch,
+    str: Node.text,
+}
+
+
+def load_plugin(named: Node, role: str, given: Mapping[str, Node]) -> Plugin:
+    """`given` holds its own settings."""
+    found = PLUGIN.fullmatch(named.text(role).strip())
+    assert found
+    path = (named.folder / expanded(found["file"])).absolute()
+    try:
+        plugin = Plugin(register(path), found["name"])
+    except (OSError, ValueError) as error:
+        raise named.error(f"the plugin {path} cannot be read: {getattr(error, 'strerror', error)}.") from None
+    with blamed_on_plugin(named):
+        if fault := _fault(plugin.kind, role):
+            raise named.error(f"as {'an' if role != 'metric' else 'a'} {role}, {plugin.name} must {fault}.")
+        known = _settings_of(plugin.kind, role)
+    settings = {}
+    for key, node in given.items():
+        if key not in known:
+            hint = suggestion(key, known) if known else "It takes none."
+            raise node.error(f'{plugin.name} has no setting "{key}". {hint}')
+        settings[known[key].name] = _typed(node, key, _type_of(known[key]))
+    for key, parameter in known.items():
+        if key not in given and parameter.default is parameter.empty:
+            raise named.error(f'{plugin.name} needs the setting "{key}". Add it beside the name.')
+    # A default that is written out is the same plugin.
+    changed = sorted((name, value) for name, value in settings.items() if value != known[name.lower()].default)
+    plugin = plugin._replace(settings=tuple(changed))
+    with blamed_on_plugin(named):
+        _try_out(plugin, role)
+    return plugin
+
+
+@contextmanager
+def blamed_on_plugin(node: Node) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        if isinstance(error, SettingError):
+            raise node.error(str(error)) from None
+        if trace := own_traceback(error):
+            raise node.error(f"the plugin raised an exception.\n{trace}") from None
+        raise
+
+
+def _fault(kind: type, role: str) -> str | None:
+    if inspect.isabstract(kind):
+        return f"define {' and '.join(sorted(getattr(kind, '__abstractmethods__', ())))}"
+    if role == "metric":
+        return None if "__call__" in dir(kind) else "define __call__(predictions, references)"
+    base = {
+        "objective": "lightning_modules.objectives.objective.Objective",
+        "architecture": "lightning_modules.architectures.padded.PaddedModel",
+        "optimizer": "torch.optim.optimizer.Optimizer",
+    }[role]
+    is_heir = any(f"{each.__module__}.{each.__name__}" == base for each in kind.__mro__)
+    return None if is_heir else f"subclass {base.partition('.')[0]}'s {base.rpartition('.')[2]}"
+
+
+def _settings_of(kind: type, role: str) -> dict[str, inspect.Parameter]:
+    """By their names in lower case, as all keys are."""
+    by_position, by_name = _PASSED[role]
+    parameters = list(inspect.signature(kind, eval_str=True).parameters.values())[by_position:]
+    named = (each for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY))
+    return {each.name.lower(): each for each in named if each.name not in by_name}
+
+
+def _type_of(parameter: inspect.Parameter) -> Any:
+    if parameter.annotation is not parameter.empty:
+        return parameter.annotation
+    default = parameter.default
+    return tuple[type(default[0]), ...] if isinstance(default, tuple) and default else type(default)  # type: ignore[misc]
+
+
+def _typed(node: Node, key: str, kind: Any) -> Any:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (Union, UnionType):
+        return None if node.is_null and NoneType in arguments else _typed(node, key, arguments[0])
+    if origin is Literal:
+        by_text = {str(option): option for option in arguments}
+        return by_text[node.choice(key, by_text)]
+    if origin in (tuple, list):
+        return tuple(_typed(item, key, arguments[0]) for item in node.listed())
+    if kind not in _SCALARS:
+        raise node.error(f'the type of "{key}" is not int, float, bool, str, a Literal or a tuple. Annotate it.')
+    return _SCALARS[kind](node, key)
+
+
+@cache
+def _try_out(plugin: Plugin, role: str) -> None:
+    if role == "metric":
+        plugin.build()
+    elif role == "optimizer":
+        import torch
+
+        plugin.build([torch.nn.Parameter(torch.zeros(2, 2))], lr=1e-3)
+    elif role == "objective":
+        objective: Objective = plugin.build()
+        sentinels = max(SENTINELS, objective.sentinels_needed(64))
+        tokens, vocabulary = (
+            FIRST_PIECE + np.arange(objective.raw_length(64)) % 64,
+            Vocabulary(128 + sentinels, sentinels),
+        )
+        first, again = (objective(tokens.copy(), np.random.default_rng(0), vocabulary) for _ in range(2))
+        if not isinstance(first, Pair) or not all(_are_ids(side, vocabulary.size) for side in first):
+            raise SettingError(f"{plugin.name} must return a Pair of two flat NumPy arrays of the vocabulary's ids.")
+        if not all(map(np.array_equal, first, again)):
+            raise SettingError(f"{plugin.name} must draw only from rng, or a seed would not fix its run.")
+
+
+def _are_ids(side: Any, size: int) -> bool:
+    is_array = isinstance(side, np.ndarray) and side.ndim == 1 and (side.dtype.kind in "iu" or not len(side))
+    return is_array and bool(np.isin(side, np.arange(size)).all())

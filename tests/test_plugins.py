@@ -1,0 +1,194 @@
+"""A user's own classes. tests/sweep/test_devices.py and tests/cluster run some under DDP and on Slurm."""
+
+import os
+import re
+import runpy
+import shutil
+
+import pytest
+from rich.console import Console
+
+from benchmark import InputError
+from benchmark.experiment.listing import spelt_differences
+from benchmark.experiment.step import lineage
+from benchmark.steps.execution import execute
+from benchmark.sweep.launcher import job_for
+from benchmark.sweep.opening import open_sweep
+from benchmark.sweep.reporting import publish_report
+from tests.harness import ROOT, TINY_SETTINGS, Project
+
+TASK = TINY_SETTINGS["tasks"][0]
+OBJECTIVE, ARCHITECTURE = "reversal.py:ReverseSpans", "bag_of_words.py:BagOfWords"
+METRIC, OPTIMIZER = "length_error.py:LengthError", "signum.py:Signum"
+HEAD = (
+    "from lightning_modules import *\nfrom lightning_modules.objectives import Objective\nimport numpy as np, torch\n"
+)
+
+
+@pytest.fixture
+def folder(bench):
+    shutil.copytree(ROOT / "examples", bench.project.folder, dirs_exist_ok=True)
+    return bench.project.folder
+
+
+def own_objective(folder, line):
+    body = f"class Own(Objective):\n    def __call__(self, tokens, rng, vocabulary):\n        {line}\n"
+    (folder / "own.py").write_text(HEAD + body)
+
+
+def test_each_example_is_under_40_lines():
+    assert [len(path.read_text().splitlines()) < 40 for path in ROOT.glob("examples/*.py")] == [True] * 5
+
+
+def test_all_four_examples_train_score_and_report(bench, folder):
+    settings = {
+        "pretrain.objective": {"name": OBJECTIVE, "length": 2},
+        "finetune": {"optimizer": {"name": OPTIMIZER, "lr": 0.01, "momentum": 0.5}, "budget.steps": 40},
+        "evaluate.beams": 2,
+        "tasks": [TASK | {"metrics": [{"name": METRIC, "unit": "characters"}, "nll"]}],
+    }
+    runs = bench.plan(settings, {"ours": {}, "own": {"model": {"architecture": ARCHITECTURE, "pooling": "max"}}})
+    for run in runs.values():
+        rows, scores = bench.predictions(run), bench.make(*run.scores.values())["scores"]
+        errors = [abs(len(row["prediction"]) - len(row["references"][0])) for row in rows]
+        assert scores["length_error"] == pytest.approx(sum(errors) / len(errors))
+        assert scores["nll"] < 3.5  # guessing among bytes gives 5.9
+    assert bench.weights(runs["own"].training()["pretrain"])["bag.weight"].shape == (384, 16)
+    table = (publish_report(bench.sweep, folder / "reports", Console(quiet=True)) / "table.md").read_text()
+    assert "(length_error, lower is better)" in table and "whose FLOPs are not known" in table
+    assert (
+        spelt_differences(runs["own"].arm, runs["ours"].arm)
+        == f"model.architecture: {ARCHITECTURE}, model.pooling: max"
+    )
+
+
+def test_a_plain_trainer_teaches_the_example_its_task(capsys):
+    runpy.run_path(str(ROOT / "examples/plain_trainer.py"))
+    assert capsys.readouterr().out.splitlines()[-1] == "[[5, 4, 3]]"
+
+
+def test_an_edit_reruns_only_what_uses_the_file_and_a_move_nothing(bench, folder, tmp_path_factory):
+    (folder / "helper.py").write_text("LENGTH = 3\n")
+    plugin = folder / "reversal.py"
+    plugin.write_text(
+        plugin.read_text().replace("int = 3", "int = helper.LENGTH").replace("import numpy", "import helper, numpy")
+    )
+    bench.plan({"tasks": [TASK | {"metrics": [METRIC]}]}, {"ours": {}, "own": {"pretrain.objective": OBJECTIVE}})
+
+    def steps(place=folder):
+        return {step.label: step.id for step in open_sweep(place / "tiny.yaml", workspace=folder / "runs").steps()}
+
+    def rerun_by(name, old, new):
+        before, path = steps(), folder / name
+        times = path.stat()
+        path.write_text(path.read_text().replace(old, new))
+        os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+        return {label.partition(",")[0] for label, step_id in steps().items() if before[label] != step_id}
+
+    assert steps(shutil.copytree(folder, tmp_path_factory.mktemp("moved") / "project")) == steps()
+    of_arm = {f"own: {what}" for what in ("pre-train", "fine-tune reverse", "predict reverse", "score reverse")}
+    assert rerun_by("reversal.py", "0.3", "0.4") == rerun_by("helper.py", "3", "5") == of_arm
+    assert open_sweep(folder / "tiny.yaml").plans["own"].arm.settings.pretrain.objective.build().length == 5
+    assert rerun_by("length_error.py", "min(", "max(") == {"ours: score reverse", "own: score reverse"}
+
+
+def test_its_settings_are_layered_and_searched_like_ours(bench, folder):
+    arms = {
+        "same": {},
+        "written": {"pretrain.objective.length": 3},
+        "other": {"pretrain.objective": {"length": 5, "rate": 0.5}},
+    }
+    runs = bench.plan({"pretrain.objective": OBJECTIVE}, arms | {"ours": {"pretrain.objective": "lm"}})
+    assert runs["same"].fingerprint == runs["written"].fingerprint != runs["other"].fingerprint
+    built = runs["other"].arm.settings.pretrain.objective.build()
+    assert (built.length, built.rate) == (5, 0.5)
+    space = {"finetune.optimizer.momentum": {"low": 0.1, "high": 0.9}}
+    arm = bench.plan({"finetune.optimizer": OPTIMIZER}, tune={"space": space})["it"].arm
+    tuned = arm.changed(bench.sweep.experiment.tuning.layer({"finetune.optimizer.momentum": 0.25}))
+    assert tuned.settings.finetune.optimizer.plugin.settings == (("momentum", 0.25),)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"pretrain.objective": {"name": OBJECTIVE, "lenght": 2}}, 'no setting "lenght". Did you mean "length"'),
+        ({"pretrain.objective": {"name": OBJECTIVE, "length": 2.5}}, "length must be a whole number"),
+        ({"pretrain.objective": {"name": OBJECTIVE, "mean_span": 2}}, 'no setting "mean_span"'),
+        ({"pretrain.objective": OBJECTIVE, "model.widht": 2}, 'unknown setting "model.widht"'),
+        ({"pretrain.objective": "reversal.py:Reverse"}, 'no class "Reverse". Did you mean "ReverseSpans"'),
+        ({"pretrain.objective": "missing.py:Own"}, "missing.py cannot be read: No such file"),
+        ({"pretrain.objective": METRIC}, "must subclass lightning_modules's Objective"),
+        ({"finetune.optimizer": OBJECTIVE}, "must subclass torch's Optimizer"),
+        ({"model": {"architecture": ARCHITECTURE, "pooling": "sum"}}, 'unknown pooling "sum"'),
+        ({"model.architecture": ARCHITECTURE, "finetune.method": "lora"}, "Use full"),
+        ({"model.architecture": ARCHITECTURE, "pretrain.budget.flops": 1e9}, "FLOPs of a plugin's model are not known"),
+        ({"tasks": [TASK | {"metrics": [METRIC, {"name": METRIC, "unit": "characters"}]}]}, "two different metrics"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_line(bench, folder, settings, message):
+    with pytest.raises(InputError, match=rf"^tiny.yaml:\d+: [^\n]*{message}[^\n]*$"):
+        bench.plan(settings)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (
+            "return 1 / 0",
+            r'raised an exception.\nTraceback.*\n  File "own.py", line 6, in __call__\n.*1 / 0(?s:.*)ZeroDiv',
+        ),
+        ("return (", r'File "own.py", line 6(?s:.*)SyntaxError'),
+        ("return tokens, tokens", "must return a Pair"),
+        ("return Pair(tokens + 10**6, tokens)", "of the vocabulary's ids"),
+        ("return Pair(np.random.permutation(tokens), tokens)", "must draw only from rng"),
+    ],
+)
+def test_a_broken_objective_is_found_in_the_plan(bench, folder, line, message):
+    own_objective(folder, line)
+    with pytest.raises(InputError, match=message):
+        bench.plan({"pretrain.objective": "own.py:Own"})
+
+
+def failure_of_pretraining(bench, run):
+    step = run.training()["pretrain"]
+    bench.make(*step.inputs.values())
+    return execute(job_for(step, bench.sweep.workspace, 1, on_gpu=False)).cause
+
+
+def test_an_exception_in_training_is_shown_with_the_plugins_own_traceback(bench, folder):
+    own_objective(folder, "return Pair(tokens, tokens) if len(tokens) > 50 else {}['short']")
+    cause = failure_of_pretraining(bench, bench.plan({"pretrain.objective": "own.py:Own"})["it"])
+    assert re.findall('File "(.*)", line (\\d+)', cause) == [("own.py", "6")] and cause.endswith("KeyError: 'short'")
+
+
+def test_a_model_that_sees_its_answers_is_refused(bench, folder):
+    plugin = folder / "bag_of_words.py"
+    plugin.write_text(plugin.read_text().replace("self.embedding(fed_BT)", "self.embedding(fed_BT.roll(-1, 1))"))
+    assert "depend on later tokens" in failure_of_pretraining(
+        bench, bench.plan({"model.architecture": ARCHITECTURE})["it"]
+    )
+
+
+def test_only_a_plugin_that_is_named_is_run(bench, folder):
+    (folder / "own.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
+    task = TASK | {"input": "{text} {{__import__('os')}} own.py:Own"}
+    run = bench.plan({"tasks": [task]}, title="own.py:Own")["it"]
+    bench.make(*(step for step in lineage(run.scores.values()) if step.kind == "prepare"))
+    assert not (folder / "ran").exists()
+
+
+@pytest.mark.slow
+def test_the_tutorial_goes_from_a_spreadsheet_to_a_report(tmp_path, monkeypatch):
+    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.S)
+    (data, plugin, experiment, command), project = blocks, Project(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    exec(data, {})
+    (tmp_path / "reversal.py").write_text(plugin)
+    (tmp_path / "reviews.yaml").write_text(experiment)
+    assert len(experiment.splitlines()) <= 20 and (tmp_path / "reviews.csv").read_bytes().startswith(
+        b"\xef\xbb\xbfReview;"
+    )
+    done = project.command(*command.split()[1:], "--scale", "smoke", "--seeds", 2, "--workers", 1)
+    assert "Warning: " not in done.stderr.partition("Every arm has")[0]
+    table = (tmp_path / "reports/reviews/smoke/table.md").read_text()
+    assert re.search(r"\| reverse_spans \|.* ± .*\[.*\] \w+ \|", table) and "were cut at finetune.input" not in table
