@@ -41,7 +41,8 @@ def print_table(table: Table, console: Console) -> None:
             line.plain = (
                 line.plain.translate(_ASCII).encode(console.encoding, "backslashreplace").decode(console.encoding)
             )
-        console.print(line, soft_wrap=True)
+    # At once, since a notebook gives each print a block of its own.
+    console.print(Text("\n").join(lines), soft_wrap=True)
 
 
 def _task_block(table: Table, index: int, width: int) -> Iterator[Text]:
