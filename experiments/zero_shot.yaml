@@ -15,7 +15,7 @@ settings:
 scales:
   smoke: {evaluate: {limit: 12, phrasings: 2}, tasks: [sentiment, *questions]}
   demo: {evaluate.limit: 200, tasks: [sentiment, *questions]}
-  laptop: {evaluate.limit: 300}
+  laptop: {evaluate.limit: 200}
 arms:
   t5_small: {model.pretrained: google-t5/t5-small}
   flan_t5_small: {model.pretrained: google/flan-t5-small}

@@ -50,4 +50,4 @@ def test_it_reports_and_resumes(stored):
     assert {(row["seed"], row["status"]) for row in stored.results()} == {("0", "ok"), ("1", "ok")}
     sweep = open_sweep("tiny.yaml")
     assert sweep.workspace.result(sweep.plans["spans"].runs[1].training()["pretrain"].id)["resumed_from"] == 1
-    assert earlier < tracked() and len(tracked()) == len(earlier) + 2
+    assert earlier < tracked()

@@ -23,7 +23,6 @@ def _streamed(folder: str, credit: str, source: HubSplit) -> Published:
 
 
 _C4 = "Data: C4 (Raffel et al. 2020), from Common Crawl, ODC-BY."
-_MC4 = "Data: mC4 (Xue et al. 2021), from Common Crawl, ODC-BY."
 _UNFILTERED = HubSplit("allenai/c4", "en.noclean", "train")
 _WIKIPEDIA = HubSplit("wikimedia/wikipedia", "20231101.en", "train")
 
@@ -55,10 +54,6 @@ CORPORA = {
         _streamed("web_unfiltered", "Data: WCXB (Foley 2026), CC BY 4.0, a stand-in for Common Crawl.", _UNFILTERED),
         hub_credit=_C4,
     ),
-    **{
-        f"mc4_{language}": Corpus(_streamed(f"mc4_{language}", _MC4, HubSplit("allenai/c4", language, "train")))
-        for language in ("de", "fr", "ro")
-    },
     **{
         f"multi30k_{language}": Corpus(TASKS[f"multi30k_en_{language}"].origin, text=language)
         for language in ("de", "fr")

@@ -53,3 +53,27 @@ def hub_config(name: str, folder: Path, revision: str | None = None) -> Path:
             f"{no_folder} nor in the Hugging Face cache, and the hub cannot be reached ({cause}). "
             "Try again with a connection, or copy the model into a folder and name that."
         ) from None
+
+
+def is_at_hand(location: str, revision: str | None, *needed: tuple[str, ...]) -> bool:
+    """Whether it is a folder, or the cache has a file of each of `needed`.
+
+    Otherwise the hub must answer one short request, since transformers would retry each file for minutes.
+    """
+    from huggingface_hub import errors, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
+
+    def is_cached(file: str) -> bool:
+        return isinstance(try_to_load_from_cache(location, file, revision=revision), str)
+
+    if Path(location).is_dir() or all(any(map(is_cached, files)) for files in needed):
+        return True
+    try:
+        get_hf_file_metadata(hf_hub_url(location, CONFIG, revision=revision), timeout=HUB_TIMEOUT_SECONDS)
+    except Exception as error:  # the types for a failed connection depend on the hub client's HTTP library
+        if getattr(getattr(error, "response", None), "status_code", 500) < 500:
+            return False
+        if any(map(is_cached, ("spiece.model", "vocab.txt", "vocab.json", "model.safetensors.index.json"))):
+            return True
+        cause = "HF_HUB_OFFLINE is set" if isinstance(error, errors.OfflineModeIsEnabled) else type(error).__name__
+        raise ConnectionError(f"it is not in the cache, and the hub cannot be reached ({cause})") from None
+    return False

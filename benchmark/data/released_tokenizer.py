@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from benchmark.data.model_locations import is_at_hand
 from benchmark.errors import InputError, first_line, is_disk_full
 from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS
 
@@ -16,7 +17,10 @@ def open_tokenizer(location: str, revision: str | None) -> Any:
     from transformers import AutoTokenizer
 
     try:
-        return AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False)
+        offline = is_at_hand(location, revision, ("tokenizer.json",), ("tokenizer_config.json",))
+        return AutoTokenizer.from_pretrained(
+            location, revision=revision, trust_remote_code=False, local_files_only=offline
+        )
     except Exception as error:  # the hub's client and each file's parser have their own kinds
         if is_disk_full(error):
             raise
@@ -26,9 +30,21 @@ def open_tokenizer(location: str, revision: str | None) -> Any:
         ) from None
 
 
+def require_no_added_tokens(released: Any, location: str) -> None:
+    """Our stack's vocabulary ends with its sentinels, and would spell such a token in pieces."""
+    special = (released.pad_token, released.eos_token, released.unk_token)
+    for name in (token.content for token in released.added_tokens_decoder.values()):
+        if name not in special and "<extra_id_" not in name:
+            raise InputError(
+                f'the tokenizer of "{location}" has added tokens, such as {name}, which T5\'s cannot take.'
+            )
+
+
 def read_released_tokenizer(released: Any, location: str) -> tuple[dict[str, Any], bool]:
     """Its definition for the `tokenizers` library, and whether decoding removes the spaces before punctuation."""
     is_wordpiece = type(getattr(getattr(released, "backend_tokenizer", None), "model", None)).__name__ == "WordPiece"
+    if type(released).__name__ == "T5Tokenizer":
+        require_no_added_tokens(released, location)
     if fault := _wordpiece_fault(released) if is_wordpiece else _fault(released):
         raise InputError(f'the tokenizer of "{location}" {fault}. {_ADVICE}')
     definition = json.loads(released.backend_tokenizer.to_str())

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmark.data.base_tokenizer import END_MARKS, Tokenizer
-from benchmark.data.released_tokenizer import open_tokenizer, read_released_tokenizer
+from benchmark.data.released_tokenizer import open_tokenizer, read_released_tokenizer, require_no_added_tokens
 from benchmark.data.word_tokenizer import WordTokenizer, commonest_words
 from benchmark.data.wrapped_tokenizer import WrappedTokenizer
 from benchmark.errors import InputError
@@ -191,6 +191,7 @@ def copy_released_tokenizer(
                 shutil.copyfile(path, folder / f"{_OF_WRAPPED}{path.name}")
         _write_json(folder / _KIND_FILE, {"kind": "wrapped", "framing": framing})
     elif type(released).__name__ == "ByT5Tokenizer":
+        require_no_added_tokens(released, str(location))
         _write_json(folder / _KIND_FILE, {"kind": "bytes"})
     else:
         definition, closes_up_spaces = read_released_tokenizer(released, str(location))

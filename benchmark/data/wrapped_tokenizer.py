@@ -18,6 +18,8 @@ class WrappedTokenizer(Tokenizer):
         self._their_ids, self._our_ids = framing.their_ids(), framing.our_ids()
         # transformers changes a tokenizer's settings on each call.
         self._lock = threading.Lock()
+        ours = [*framing.special, *framing.sentinels, *framing.before, *framing.after]
+        self._reserved = [name for token, name in _special_tokens(theirs) if token in ours]
         names = {token: name for name, token in self.theirs.get_vocab().items()}
         pieces = self._their_ids[: len(self._their_ids) - len(framing.sentinels)]
         super().__init__([names.get(token, "") for token in pieces.tolist()], len(framing.sentinels))
@@ -30,15 +32,21 @@ class WrappedTokenizer(Tokenizer):
         return self.theirs.decode(self._their_ids[kept].tolist(), skip_special_tokens=True)
 
     def spans(self, text: str) -> list[tuple[int, int]]:
-        if "offset_mapping" not in (found := self._call(text=text, return_offsets_mapping=True)):
+        if "offset_mapping" not in (found := self._call("text", text, return_offsets_mapping=True)):
             raise InputError("this model's tokenizer does not say where its tokens stand, which spans and tags need.")
         return found["offset_mapping"]
 
     def _encode(self, texts: list[str], side: str = "text") -> list[list[int]]:
-        batch = [self._our_ids[ids] for ids in self._call(**{side: texts})["input_ids"]] if texts else []
+        batch = (self._our_ids[self._call(side, text)["input_ids"]] for text in texts)
         # A vocabulary may spell these like any other piece, and no text may end a sequence.
         return [np.where(ids <= EOS, UNKNOWN, ids).tolist() for ids in batch]
 
-    def _call(self, **arguments: object) -> dict:
+    def _call(self, side: str, text: str, **options: bool) -> dict:
+        """Tokens that were added to the model stay whole, unless the text also spells one that frames a sequence."""
+        options["split_special_tokens"] = any(name in text for name in self._reserved)
         with self._lock:
-            return self.theirs(**arguments, add_special_tokens=False, split_special_tokens=True, verbose=False)
+            return self.theirs(**{side: text}, **options, add_special_tokens=False, verbose=False)
+
+
+def _special_tokens(tokenizer: Any) -> list[tuple[int, str]]:
+    return [(token, added.content) for token, added in tokenizer.added_tokens_decoder.items() if added.special]

@@ -43,6 +43,11 @@ class Run:
     def predictions(self, task: Task) -> Step:
         return self.scores[task].inputs["predictions"]
 
+    def phrasings(self, task: Task) -> int:
+        """In how many each example is scored."""
+        step = self.predictions(task)
+        return len(step.recipe.spec["sets"]) // len(_one_phrasing(step.recipe, step.inputs))
+
     def scored_examples(self, task: Task) -> list[object]:
         """Other input templates or label words are fair things to compare. Other rows or answers are another test."""
         predictions = self.predictions(task)

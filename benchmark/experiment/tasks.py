@@ -116,6 +116,9 @@ def _leaf(
     splits = entry.origin.splits(data_dir, node.message("")) if entry else _own_splits(given, task.columns)
     task = replace(task, splits=splits)
     _check_parallel_columns(task)
+    for template in (task.input, *task.phrasings) if task.entities else ():
+        if template.split().count("{text}") != 1:
+            raise node.error("a task with entities needs {text} once in each input, with nothing but spaces beside it.")
     # The targets of files are read and checked when they are planned.
     has_words = entry and any(files.packaged or files.hub for files in splits.values()) and task.form.shape != "stsb"
     if task.needs_numbers and (any(as_number(label) is None for label in labels) if labels else has_words):

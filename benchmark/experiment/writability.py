@@ -1,6 +1,7 @@
 """Refuses a task that an arm's tokenizer would make impossible, or would score on nothing."""
 
 from benchmark.experiment.arms import Arm
+from benchmark.experiment.asking import as_scored, as_trained
 
 
 def check_writable(arm: Arm) -> None:
@@ -12,6 +13,12 @@ def check_writable(arm: Arm) -> None:
                 raise leaf.node.error(
                     f'unknown_word_recall needs unknown words, and the tokenizer of "{arm.name}" spells every word. '
                     "Set tokenizer.kind: words, or remove the metric."
+                )
+            asked = (way(arm, leaf, task).form.phrasings for way in (as_trained, as_scored))
+            if is_ours and tokenizer.kind == "words" and not leaf.phrasings and any(asked):
+                raise leaf.node.error(
+                    f'the word-level tokenizer of "{arm.name}" never learns the words of the catalogue\'s phrasings. '
+                    "Choose another tokenizer.kind, or list phrasings of your own."
                 )
             capitals = [label for label in leaf.labels or () if label != label.lower()]
             writes = arm.settings.model.family.generates and not arm.settings_for(task).evaluate.rank_labels

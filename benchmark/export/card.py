@@ -32,6 +32,10 @@ def _about(model: TrainedModel) -> Iterator[str]:
 def _use(model: TrainedModel, written: Written) -> Iterator[str]:
     spec = model.job.spec
     yield f"An input has the form {markdown(repr(model.template + written.prompt_ending))}."
+    if shots := model.task.asking.shots:
+        yield f"The scores are with up to {shots} solved examples before it: each an input, a line break and a target."
+    if model.task.form.rationale:
+        yield 'It writes a rationale first. Only what follows the last "answer is" was scored.'
     if not written.auto_class:
         yield f"transformers has no class for {written.obstacle}. Name this folder as `model.pretrained`."
         return

@@ -83,7 +83,8 @@ def _write_wrapped(
     framing, architecture, theirs = model.framing, model.config.architecture, deepcopy(tokenizer.theirs)
     theirs.model_max_length = length - 1 + len(framing.before) + len(framing.after)
     if architecture == "decoder_only":
-        theirs.pad_token, theirs.padding_side = theirs.pad_token or theirs.eos_token, "left"
+        theirs.pad_token = theirs.pad_token or theirs.eos_token
+        theirs.init_kwargs["padding_side"] = theirs.padding_side = "left"  # only the first is saved
     theirs.save_pretrained(folder)
     if heads:
         model.heads[heads[0].name].save_pretrained(folder)

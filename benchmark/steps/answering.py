@@ -88,6 +88,10 @@ class Answering:
             return [Output([], has_ended=False)] * len(inputs)
         if self.ranked:
             labels = self.tokenizer.encode(self.ranked)
+            if len(set(map(tuple, labels))) < len(labels):
+                raise StepError(
+                    "the tokenizer gives two labels the same ids, so they cannot be ranked. Use other words."
+                )
             chosen = rank_labels(model, inputs, [np.array(label, np.int64) for label in labels])
             return [Output(labels[index], has_ended=True, label=self.ranked[index]) for index in chosen]
         longest = int(settings.max_length)

@@ -9,7 +9,7 @@ import transformers
 from safetensors.torch import load_file
 from torch import Tensor
 
-from benchmark.data.model_locations import CONFIG, hub_config
+from benchmark.data.model_locations import CONFIG, hub_config, is_at_hand
 from benchmark.data.released import OWN_DESCRIPTION, SAFETENSORS
 from benchmark.data.tokenizer import OWN_FOLDER, load_tokenizer
 from benchmark.errors import InputError, first_line, is_disk_full
@@ -82,6 +82,7 @@ def _network(location: str, revision: str | None) -> Any:
             ignore_mismatched_sizes=True,
             trust_remote_code=False,
             weights_only=True,
+            local_files_only=is_at_hand(location, revision, (SAFETENSORS, "pytorch_model.bin")),
         )
     # transformers only warns, and draws what is missing or misshapen at random. An encoder may lack its masked LM.
     needed = f"{network.base_model_prefix}." if architecture == "encoder_only" else ""

@@ -83,7 +83,7 @@ def train(job: Job) -> dict[str, Any]:
         "budget_steps": steps,
         "tokens": round(supervisor.step * workload.tokens_per_step),
         "flops": supervisor.step * workload.flops_per_step,
-        "parameters": sum(parameter.numel() for parameter in module.parameters()),
+        "parameters": sum(each.numel() for name, each in module.named_parameters() if ".lora_" not in name),
         "trained_parameters": sum(parameter.numel() for parameter in module.parameters() if parameter.requires_grad),
         "seconds": round(supervisor.seconds, 3),
         "resumed_from": supervisor.first_step,

@@ -16,6 +16,7 @@ from lightning_modules.vocabulary import SENTINELS
 _PAPER_TOKENS = 2**35
 _NOTABLE_PASSES = 1.1
 _MOST_ARMS_NAMED = 12
+_OF_TRAINING = ("cut_training_inputs", "cut_targets")
 
 
 def method_notes(sweep: Sweep, runs: list[Run]) -> list[str]:
@@ -136,7 +137,9 @@ def prediction_facts(sweep: Sweep, runs: list[Run]) -> dict[str, dict[str, dict[
                 more = {
                     "cut_training_inputs": None if inputs is None else sum(inputs[at] for at in places),
                     "cut_targets": sum(trained["cut_targets"][at] for at in places),
-                    "in_split": sum(each["examples"] for each in sets),
+                    "phrasings": (phrasings := run.phrasings(task)),
+                    "examples": result["examples"] // phrasings,
+                    "in_split": sum(each["examples"] for each in sets) // phrasings,
                 }
                 by_task.setdefault(task.name, {})[run.arm.name] = result | more
     return by_task
@@ -155,7 +158,8 @@ def counts_by_task(facts: dict[str, dict[str, dict[str, Any]]], key: str, what: 
     for name, by_arm in facts.items():
         if counts := {arm: found[key] for arm, found in by_arm.items() if found[key]}:
             only = f", for {some_of(list(counts))}" if len(counts) < len(by_arm) else ""
-            yield f"In {name}, {span(counts.values())} {what}{only}."
+            is_repeated = key not in _OF_TRAINING and any(by_arm[arm]["phrasings"] > 1 for arm in counts)
+            yield f"In {name}{', over all phrasings' * is_repeated}, {span(counts.values())} {what}{only}."
 
 
 def _values(sweep: Sweep, metric: str) -> dict[str, dict[str, list[float]]]:
@@ -193,7 +197,8 @@ def _by_arm(values: dict[str, str], arms: int) -> str:
 
 def _scored(results: Collection[dict[str, Any]]) -> str:
     scored, in_split = (span(result[key] for result in results) for key in ("examples", "in_split"))
-    return scored if scored == in_split else f"{scored} of {in_split}"
+    phrasings = span(result["phrasings"] for result in results)
+    return scored + f" of {in_split}" * (scored != in_split) + f", in {phrasings} phrasings" * (phrasings != "1")
 
 
 def span(values: Iterable[int]) -> str:

@@ -62,7 +62,7 @@ def _frozen(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     counts = defaultdict(list)
     for run in runs:
         for result in filter(None, (sweep.workspace.result(step.id) for step in run.training().values())):
-            if result.get("trained_parameters", result["parameters"]) < result["parameters"]:
+            if result.get("trained_parameters", result["parameters"]) != result["parameters"]:
                 counts[run.arm.name].append(result["trained_parameters"])
     if counts:
         yield f"Parameters that were fine-tuned: {some_of([f'{span(own)} for {arm}' for arm, own in counts.items()])}."

@@ -18,6 +18,7 @@ from benchmark.sweep.file_hashes import FileHashes
 from benchmark.sweep.machine import Machine
 from benchmark.sweep.outcome import Outcome, outcome, worst
 from benchmark.sweep.placement import Launch
+from benchmark.sweep.room import check_room
 from benchmark.sweep.search import Search, Searcher
 from benchmark.sweep.slurm_options import asks_for_gpus
 from benchmark.workspace import CLEANED, PREDICTIONS, Workspace
@@ -92,8 +93,10 @@ class Sweep:
         return list(to_do.values())
 
     def check_data(self) -> None:
-        """Refuses settings that the data is too small for, as far as its size is known."""
+        """Refuses settings that the data is too small or too long for, as far as its size is known."""
         Costs(self.workspace).check_repeats(plan.runs[0] for plan in self.plans.values())
+        for plan in self.plans.values():
+            check_room(plan.runs[0], self.workspace)
 
     def require_trained(self) -> None:
         """Test data must not steer a study, so it scores only models that exist."""

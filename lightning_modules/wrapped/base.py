@@ -88,7 +88,8 @@ class Wrapped(Architecture):
         owner, _, attribute = name.rpartition(".")
         if self.get_submodule(owner) is not self.network.get_output_embeddings():
             return False
-        setattr(self.get_submodule(owner), attribute, nn.Parameter(self.get_parameter(name).detach().clone()))
+        tied = self.get_parameter(name)
+        setattr(self.get_submodule(owner), attribute, nn.Parameter(tied.detach().clone(), tied.requires_grad))
         return True
 
     def _stacks(self) -> list[nn.ModuleList]:

@@ -12,7 +12,9 @@ import pytest
 from huggingface_hub import constants
 
 from benchmark.data.released import find_released, find_tokenizer_files
+from benchmark.data.released_tokenizer import open_tokenizer
 from benchmark.errors import InputError
+from benchmark.steps.released import _network
 from lightning_modules import ModelConfig
 from tests.released_models import save_tiny
 from tests.t5_models import FLAN_T5_SMALL, LAYOUTS, T5_SMALL, cached_or_skip, tiny_t5
@@ -209,3 +211,12 @@ def test_with_no_connection_the_message_says_to_use_a_folder(hub_at, offline, ca
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
         with pytest.raises(InputError, match=rf"cannot be reached \({cause}\).* copy the model into a folder"):
             find_released("someone/t5", tmp_path)
+
+
+@pytest.mark.parametrize("part", ["tokenizer", "weights"])
+def test_a_hub_that_goes_away_after_giving_the_config_is_not_retried(hub, hub_at, part, tmp_path):
+    released = find_released("someone/t5", tmp_path)
+    with socket.socket() as not_listening, pytest.raises((InputError, ConnectionError), match="hub cannot be reached"):
+        not_listening.bind(("127.0.0.1", 0))
+        hub_at(not_listening.getsockname()[1])
+        (open_tokenizer if part == "tokenizer" else _network)(released.location, released.revision)

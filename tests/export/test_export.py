@@ -123,6 +123,13 @@ def test_a_released_model_is_trained_further_fine_tuned_and_exported(bench, name
     assert_reads_back(bench, rows)
 
 
+def test_a_wrapped_causal_model_is_exported_to_pad_on_the_left(bench):
+    rows, folder, _ = exported(
+        bench, {"model.pretrained": save_tiny("gpt2", bench.project.folder / "model"), "finetune": None}
+    )
+    assert by_the_card(folder, [row["input"] + "\n" for row in rows])["texts"] == [row["prediction"] for row in rows]
+
+
 @pytest.mark.parametrize("is_released", [True, False])
 def test_an_encoder_is_exported_with_its_head(bench, is_released):
     for split in ("train", "validation"):

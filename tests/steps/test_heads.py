@@ -85,6 +85,12 @@ def test_an_answer_that_is_not_in_the_input_is_refused_with_its_line(bench):
         bench.predictions(bench.plan({"tasks": TASKS[2:3], "model.architecture": "encoder_only"})["it"])
 
 
+def test_a_template_may_not_touch_the_words_that_are_tagged(bench):
+    write_rows(bench)
+    with pytest.raises(InputError, match="with nothing but spaces beside it"):
+        bench.plan({"tasks": [TASKS[3] | {"input": 'Tag "{text}"'}]})
+
+
 def example_of(form, **values):
     (example,) = form.examples([("file", Record(1, values))], training=False)
     return example

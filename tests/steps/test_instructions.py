@@ -6,6 +6,7 @@ from statistics import fmean, stdev
 import pytest
 from rich.console import Console
 
+from benchmark import InputError
 from benchmark.data import templates
 from benchmark.data.catalogue import TASKS
 from benchmark.data.phrasings import INSTRUCTIONS
@@ -78,7 +79,12 @@ def test_a_score_is_the_mean_over_phrasings_and_the_report_gives_their_spread(be
     ).read_text()
     shown = table.partition("reverse (nll) by phrasing")[2].partition("| ★ all |")[2].splitlines()[0].split("|")[:4]
     assert list(map(float, shown)) == pytest.approx([*losses, stdev(losses)], abs=0.005)
-    assert "may not be comparable" not in table
+    assert "may not be comparable" not in table and "reverse (12, in 1 to 3 phrasings)" in table
+
+
+def test_words_that_the_tokenizer_would_not_know_are_refused(bench):
+    with pytest.raises(InputError, match="never learns the words of the catalogue's phrasings"):
+        bench.plan({"tasks": ["sentiment"], "tokenizer.kind": "words", "evaluate.phrasings": 1})
 
 
 def test_a_catalogue_task_is_asked_and_answered_in_plain_words(bench, monkeypatch):

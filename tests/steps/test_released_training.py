@@ -16,7 +16,7 @@ from benchmark.steps.job import Interrupted
 from lightning_modules import ModelConfig, OptimizerConfig, Pair, Seq2SeqModule
 from lightning_modules.lora import merged_weights
 from tests.harness import TINY_SETTINGS
-from tests.released_models import save_tiny
+from tests.released_models import load_ours, save_tiny
 from tests.t5_models import FLAN_T5_SMALL, cached_or_skip
 
 LAST = {"finetune.selection": "last", "pretrain": None}
@@ -42,7 +42,7 @@ def interrupt(bench, step, monkeypatch):
         bench.make(step)
 
 
-@pytest.mark.parametrize("name", ["mt5", "bart", "gpt2", "bert"])
+@pytest.mark.parametrize("name", ["mt5", "longt5", "bart", "gpt2", "bert"])
 @pytest.mark.parametrize("method", ["lora", "adapters"])
 def test_a_method_changes_only_its_own_weights(bench, name, method):
     step = last_training(bench.plan(LAST | tiny(bench, name) | {"finetune.method": method})["it"])
@@ -54,7 +54,8 @@ def test_a_method_changes_only_its_own_weights(bench, name, method):
         assert all(each.any() for key, each in after.items() if key.endswith("adapter.up.weight"))
     else:
         in_layers = [key for key, each in before.items() if each.ndim == 2 and any(map(str.isdecimal, key.split(".")))]
-        assert changed == set(in_layers)
+        assert changed == {key for key in in_layers if "relative_attention_bias" not in key}
+        assert name == "bert" or bench.make(step)["parameters"] == bench.make(step.inputs["start"])["parameters"]
         assert max(torch.linalg.matrix_rank(after[key] - before[key], atol=1e-6) for key in changed) <= 8
 
 
@@ -145,6 +146,29 @@ def test_a_model_goes_on_with_its_own_objective_and_lengths_that_fit(bench, name
 def test_what_a_model_cannot_take_is_refused_in_the_plan(bench, name, settings, message):
     with pytest.raises(InputError, match=rf"^tiny.yaml:\d+: [^\n]*{message}[^\n]*$"):
         bench.plan(tiny(bench, name) | settings)
+
+
+def test_a_reference_that_is_too_long_for_the_positions_is_refused_once_it_is_tokenized(bench):
+    bench.write("validation.jsonl", [{"text": "a", "reversed": "b"}, {"text": "a", "reversed": "#" * 191}])
+    bench.plan(LAST | tiny(bench, "gpt2"))
+    bench.make(*(step for step in bench.sweep.steps() if step.kind == "prepare"))
+    with pytest.raises(InputError, match='scored example 2 needs 193 positions, and "it" has 192'):
+        bench.sweep.check_data()
+
+
+@pytest.mark.parametrize("name", ["mt5", "byt5", "gpt2"])
+def test_an_added_token_is_kept_whole_or_refused(name, tmp_path):
+    theirs = hf.AutoTokenizer.from_pretrained(folder := save_tiny(name, tmp_path / "model"))
+    theirs.add_special_tokens({"extra_special_tokens": ["<hl>"]}, replace_extra_special_tokens=False)
+    theirs.save_pretrained(folder)
+    if name != "gpt2":
+        with pytest.raises(InputError, match="has added tokens, such as <hl>"):
+            load_ours(folder, tmp_path)
+        return
+    model, tokenizer = load_ours(folder, tmp_path)
+    marked, ending = tokenizer.encode_arrays(["the <hl>cat", "the <|endoftext|>"])
+    assert model.theirs(marked).tolist() == theirs("the <hl>cat").input_ids
+    assert theirs.eos_token_id not in model.theirs(ending)
 
 
 class Payload:
