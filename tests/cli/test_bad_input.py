@@ -49,7 +49,7 @@ def refusal(project, *arguments):
         ("corpus.txt", "corpos.txt", "e.yaml:4", 'Did you mean "corpus.txt"?'),
         ("train.jsonl", "train.json", 'e.yaml:8: task "reverse"', 'Did you mean "train.jsonl"?'),
         ("{reversed}", "{reverse}", 'e.yaml:7: task "reverse"', 'Did you mean "reversed"?'),
-        ("      validation: validation.jsonl\n", "", 'e.yaml:7: task "reverse"', 'Name its file with "validation:"'),
+        ("validation: v", "test: v", 'e.yaml:7: task "reverse"', 'Name its file with "validation:"'),
         ("heads: 2", "heads: 3", "e.yaml:5", "Make d_model a multiple of heads."),
         ("spans: {}", "spans: {finetune.batch_size: 0}", 'e.yaml:14: arm "spans"', "must be at least 1."),
     ],

@@ -247,7 +247,7 @@ def test_a_terminal_is_answered_line_by_line(generate):
     ],
 )
 def test_a_text_becomes_the_tasks_input(template, text, input):
-    assert TrainedModel("", 0, SimpleNamespace(input=template), None, 0).input_for(text) == input
+    assert TrainedModel.input_for(SimpleNamespace(template=template), text) == input
 
 
 def test_only_an_input_that_was_cut_is_warned_of(generate):
