@@ -9,7 +9,10 @@ import hashlib
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -25,7 +28,7 @@ _loaded_files: set[str] = set()
 
 class Plugin(NamedTuple):
     content: str
-    """The hash of its file, and of those beside it that it imports."""
+    """The hash of its file, and of the user's own that it imports."""
     name: str
     settings: tuple[tuple[str, Any], ...] = ()
 
@@ -82,43 +85,73 @@ def _module(content: str) -> ModuleType:
         raise SettingError("it needs a plugin that the experiment does not name")
     if not (path := _paths[content]).is_file() or _content(path) != content:
         raise SettingError(f"{path.name} has changed or moved since the run began. Run the command again.")
-    files = _files(path)
-    _loaded_files.update(map(str, files))
-    for name, imported in list(sys.modules.items()):  # an earlier version, in a notebook
-        if isinstance(imported, ModuleType) and vars(imported).get("__file__") in set(map(str, files[1:])):
-            del sys.modules[name]
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
+    helpers = _helpers(path)
+    _require_distinct(path, helpers)
+    _loaded_files.update(map(str, _files(path)))
+    for name in [name for name in sys.modules if name.partition(".")[0] in helpers]:  # an earlier version
+        del sys.modules[name]
     module = ModuleType(f"plugin_{content[:16]}")
-    sys.modules[module.__name__] = module
-    module.__file__ = str(path)
-    # Python's own cache goes by size and date, which an edit may keep.
-    usual, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    module.__file__, sys.modules[module.__name__] = str(path), module
+    for cached in (Path(cache_from_source(str(file))) for files in helpers.values() for file in files):
+        with suppress(OSError):  # Python's own cache goes by size and date, which an edit may keep
+            cached.unlink()
+    sys.path.insert(0, folder := str(path.parent))
     try:
         exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
     finally:
-        sys.dont_write_bytecode = usual
+        # Last from now on, so that a user's evaluate.py hides no library.
+        sys.path.remove(folder)
+        sys.path.extend({folder} - set(sys.path))
     return module
 
 
+def _require_distinct(path: Path, helpers: Mapping[str, list[Path]]) -> None:
+    """A process holds one module of a name, so one plugin would run the other's."""
+    for content, other in _paths.items() if helpers else ():
+        if other.parent != path.parent and other.is_file() and _content(other) == content:
+            for name, files in _helpers(other).items():
+                if name in helpers and _hash(files) != _hash(helpers[name]):
+                    raise SettingError(f'{path} and {other} import different modules named "{name}". Rename one.')
+
+
 def _content(path: Path) -> str:
-    return hashlib.sha256(b"".join(hashlib.sha256(file.read_bytes()).digest() for file in _files(path))).hexdigest()
+    return _hash(_files(path))
+
+
+def _hash(files: Sequence[Path]) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(file.read_bytes()).digest() for file in files)).hexdigest()
 
 
 def _files(path: Path) -> list[Path]:
-    """The file, and the modules and packages of its folder that it imports, directly or not."""
-    files = [path]
-    for file in files:
+    return [path, *(file for files in _helpers(path).values() for file in files)]
+
+
+def _helpers(path: Path) -> dict[str, list[Path]]:
+    """The user's own modules and packages that it imports, directly or not."""
+    helpers: dict[str, list[Path]] = {}
+    unread = [path]
+    while unread:
         try:
-            nodes = list(ast.walk(ast.parse(file.read_bytes())))
+            nodes = list(ast.walk(ast.parse(unread.pop().read_bytes())))
         except (SyntaxError, ValueError):  # running it reports that
             continue
         names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
         names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
-        for top in sorted({name.partition(".")[0] for name in names} - {"benchmark", "lightning_modules"}):
-            found = [*path.parent.glob(f"{top}.py"), *sorted(path.parent.glob(f"{top}/**/*.py"))]
-            files += [each for each in found if each not in files]
-    return files
+        for top in sorted({name.partition(".")[0] for name in names} - {*helpers, "benchmark", "lightning_modules"}):
+            if files := _own_sources(top, path.parent):
+                helpers[top] = files
+                unread += files
+    return helpers
+
+
+def _own_sources(name: str, folder: Path) -> list[Path]:
+    """None for an installed package."""
+    PathFinder.invalidate_caches()
+    if name in sys.stdlib_module_names or not (spec := PathFinder.find_spec(name, [str(folder), *sys.path])):
+        return []
+    places = [Path(place) for place in spec.submodule_search_locations or [str(spec.origin)]]
+    own = (place for place in places if not {"site-packages", "dist-packages"} & set(place.parts))
+    return [file for place in own for file in (sorted(place.rglob("*.py")) if place.is_dir() else [place])]
 
 
 def _as_tuples(value: Any) -> Any:

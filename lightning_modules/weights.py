@@ -19,6 +19,7 @@ def load_weights(model: Architecture, given: Mapping[str, Tensor]) -> None:
         raise RuntimeError(f"Missing key(s) in the weights, such as {missing[0]}")
     if unexpected:
         raise RuntimeError(f"Unexpected key(s) in the weights, such as {unexpected[0]}")
+    model.check()
 
 
 def _require_sharing(model: Architecture, weights: Mapping[str, Tensor]) -> None:

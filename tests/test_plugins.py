@@ -56,10 +56,7 @@ def test_all_four_examples_train_score_and_report(bench, folder):
     assert bench.weights(runs["own"].training()["pretrain"])["bag.weight"].shape == (384, 16)
     table = (publish_report(bench.sweep, folder / "reports", Console(quiet=True)) / "table.md").read_text()
     assert "(length_error, lower is better)" in table and "whose FLOPs are not known" in table
-    assert (
-        spelt_differences(runs["own"].arm, runs["ours"].arm)
-        == f"model.architecture: {ARCHITECTURE}, model.pooling: max"
-    )
+    assert f"architecture: {ARCHITECTURE}, model.pooling: max" in spelt_differences(runs["own"].arm, runs["ours"].arm)
 
 
 def test_a_plain_trainer_teaches_the_example_its_task(capsys):
@@ -102,8 +99,14 @@ def test_its_settings_are_layered_and_searched_like_ours(bench, folder):
     assert runs["same"].fingerprint == runs["written"].fingerprint != runs["other"].fingerprint
     built = runs["other"].arm.settings.pretrain.objective.build()
     assert (built.length, built.rate) == (5, 0.5)
-    space = {"finetune.optimizer.momentum": {"low": 0.1, "high": 0.9}}
+    assert "pretrain.objective.length: default" in spelt_differences(runs["same"].arm, runs["other"].arm)
+    with pytest.raises(InputError, match="length must be a whole number"):
+        bench.plan(
+            {"pretrain.objective": OBJECTIVE}, tune={"space": {"pretrain.objective.length": {"low": 2, "high": 9}}}
+        )
+    space = {"finetune.optimizer.momentum": {"low": 0, "high": 1}}
     arm = bench.plan({"finetune.optimizer": OPTIMIZER}, tune={"space": space})["it"].arm
+    assert bench.sweep.experiment.tuning.space["finetune.optimizer.momentum"].at(0.25) == 0.25
     tuned = arm.changed(bench.sweep.experiment.tuning.layer({"finetune.optimizer.momentum": 0.25}))
     assert tuned.settings.finetune.optimizer.plugin.settings == (("momentum", 0.25),)
 
@@ -167,6 +170,91 @@ def test_a_model_that_sees_its_answers_is_refused(bench, folder):
     assert "depend on later tokens" in failure_of_pretraining(
         bench, bench.plan({"model.architecture": ARCHITECTURE})["it"]
     )
+
+
+def test_a_model_that_learns_to_see_its_answers_is_refused_before_it_is_scored(bench, folder):
+    plugin = folder / "bag_of_words.py"
+    text = plugin.read_text().replace("self.embedding(fed_BT)", "self.embedding(fed_BT.roll(-1, 1))")
+    plugin.write_text(
+        text.replace(
+            "nn.Linear(config.d_model, ids)", "nn.Linear(config.d_model, ids); self.output.weight.data.zero_()"
+        )
+    )
+    run = bench.plan({"model.architecture": ARCHITECTURE, "finetune": None})["it"]
+    bench.make(*run.training().values())
+    with pytest.raises(ValueError, match="depend on later tokens"):
+        bench.predictions(run)
+
+
+def test_two_plugins_with_different_helpers_of_one_name_are_refused(bench, folder):
+    for version in (1, 2):
+        (folder / f"v{version}").mkdir()
+        (folder / f"v{version}/shared_code.py").write_text(f"SHIFT = {version}\n")
+        own_objective(folder / f"v{version}", "import shared_code; return Pair(tokens, tokens[shared_code.SHIFT :])")
+    with pytest.raises(InputError, match='import different modules named "shared_code"'):
+        bench.plan(arms={name: {"pretrain.objective": f"{name}/own.py:Own"} for name in ("v1", "v2")})
+
+
+def test_a_helper_elsewhere_on_the_path_is_followed_too(bench, folder, monkeypatch):
+    (folder / "lib/far_away").mkdir(parents=True)
+    monkeypatch.syspath_prepend(folder / "lib")
+    own_objective(folder, "from far_away import k; return Pair(tokens, tokens[k.SHIFT :])")
+    found = []
+    for shift in (1, 2):
+        (folder / "lib/far_away/k.py").write_text(f"SHIFT = {shift}\n")
+        found.append(bench.plan({"pretrain.objective": "own.py:Own"})["it"].fingerprint)
+    assert found[0] != found[1]
+
+
+def test_a_shared_setting_reaches_the_arms_plugins_and_a_typo_is_refused(bench, folder):
+    arms = {"it": {"model.architecture": ARCHITECTURE}}
+    assert bench.plan({"model.pooling": "max"}, arms)["it"].arm.settings.model.plugin.settings == (("pooling", "max"),)
+    with pytest.raises(InputError, match='no setting "d_modle"'):
+        bench.plan({"model.d_modle": 8}, arms)
+    with pytest.raises(InputError, match="is a plugin's model, whose FLOPs are not known"):
+        bench.plan(arms=arms | {"matched": {"pretrain.budget.flops": "baseline"}})
+
+
+OTHERS = """
+from __future__ import annotations
+from dataclasses import dataclass
+import torch
+from lightning_modules import PaddedModel
+from lightning_modules.objectives import Objective
+@dataclass
+class Score:
+    lower_is_better: bool = False
+    pair: tuple[str, int] = ("a", 1)
+    level: None | int | float = None
+    hidden: NotImported = 0
+    def __call__(self, predictions, references): return float("nan")
+class Short(Objective):
+    def __call__(self, tokens, rng): pass
+class Clashing(PaddedModel):
+    def __init__(self, config, ids, dropout=0.0): pass
+    def logits(self, source, fed): pass
+class Rated(torch.optim.SGD):
+    def __init__(self, params, learning_rate=0.1): pass
+"""
+
+
+def test_plugins_as_people_write_them(bench, folder):
+    (folder / "others.py").write_text(OTHERS)
+    metric = {"name": "others.py:Score", "pair": ["x", 3], "level": 0.5, "hidden": 0.25}
+    run = bench.plan({"tasks": [TASK | {"metrics": [metric]}], "finetune": None})["it"]
+    assert dict(run.arm.tasks[0].own_metrics["score"].settings) == {"pair": ("x", 3), "level": 0.5, "hidden": 0.25}
+    with pytest.raises(InputError, match="the metric Score returned nan"):
+        bench.make(*run.scores.values())
+    lower = TASK | {"name": "lower", "metrics": [metric | {"lower_is_better": True}]}
+    for settings, message in [
+        ({"tasks": [TASK | {"metrics": [metric]}, lower]}, "goes the other way in another task"),
+        ({"tasks": [TASK | {"metrics": [metric | {"pair": [1, 2, 3]}]}]}, "pair takes 2 values, not 3"),
+        ({"pretrain.objective": "others.py:Short"}, r"must define __call__\(self, tokens, rng, vocabulary\)"),
+        ({"model.architecture": "others.py:Clashing"}, '"dropout", which is one of our settings'),
+        ({"finetune.optimizer": "others.py:Rated"}, r"must define __init__\(self, params, lr\)"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            bench.plan(settings)
 
 
 def test_only_a_plugin_that_is_named_is_run(bench, folder):

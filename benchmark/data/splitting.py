@@ -39,12 +39,13 @@ def splits_of(rows: Iterable[Mapping[str, str]], inputs: Sequence[str], group: s
     left, chosen = sorted(sizes, key=lambda cluster: _hash(str(cluster))), {}
     for split in _SCORED:
         room = wanted
-        for cluster in left[:-1]:
+        for cluster in left[: _SCORED.index(split) - len(_SCORED)]:  # each later split keeps one
             if sizes[cluster] <= room:
                 chosen[cluster], room = split, room - sizes[cluster]
-        if room == wanted:  # every cluster is larger than the share
-            chosen[min(left, key=sizes.__getitem__)] = split
         left = [cluster for cluster in left if cluster not in chosen]
+        if room > wanted / 2 and len(left) > len(_SCORED) - _SCORED.index(split):  # the others are all too large
+            chosen[smallest := min(left, key=sizes.__getitem__)] = split
+            left.remove(smallest)
     return [chosen.get(cluster, "train") for cluster in clusters]
 
 

@@ -109,7 +109,7 @@ def _outdated(below: Layer, key: str, value: Any) -> Sequence[str]:
         return [old for old in below if old.startswith(key.removesuffix("name"))]
     if key == "pretrain.corpus.path" and value.strip().lower() in CORPORA:
         return key, "pretrain.corpus.text", "pretrain.corpus.encoding"
-    if key == "model.architecture" and value != _value(below, key):
+    if key == "model.architecture" and value != _value(below, key) and PLUGIN.fullmatch(_value(below, key)):
         return [key, *(old for old in below if old.startswith("model.") and old not in KEYS)]
     if key == "model.pretrained" and value:
         return [key, *filter(pretrained.brings, below)]

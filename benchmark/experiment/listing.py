@@ -66,7 +66,8 @@ def _spelt(value: Any) -> str:
 
 def _changed(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
     """What an objective or a budget does not have follows from what it has, and is left out."""
-    return {
+    plugins = [key.removesuffix("plugin") for key in ours if key.endswith(".plugin") and ours[key] == theirs.get(key)]
+    return {key: "default" for key in theirs if key not in ours and key.startswith(tuple(plugins))} | {
         key: value
         for key, value in ours.items()
         if value != theirs.get(key) or (key not in theirs and "." not in key)
@@ -104,7 +105,7 @@ def _plain(settings: Any) -> dict[str, Any]:
     """As `dataclasses.asdict`, without its copying, which would dominate a large plan."""
     plain = {key_name(key): _plain(value) if is_dataclass(value) else value for key, value in vars(settings).items()}
     plugin: Any = plain.pop("plugin", None)
-    return plain | dict(plugin.settings) if plugin else plain
+    return plain | dict(plugin.settings) | {"plugin": plugin.content[:8]} if plugin else plain
 
 
 def _flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -271,6 +271,7 @@ def _arms(
     arms = {}
     task_lists: dict[int, list[Task]] = {}
     by_name: dict[str, Task] = {}
+    directions: dict[str, bool] = {}
     for name, own in changes.items():
         layers = [*shared, *flags, *own]
         node = [layer["tasks"] for layer in layers if "tasks" in layer][-1].node
@@ -278,6 +279,7 @@ def _arms(
             task_lists[id(node)] = read_tasks(node, data_dir)
             for task in task_lists[id(node)]:
                 _check_comparable(task, by_name.setdefault(task.name, task))
+                _check_directions(task, directions)
         is_released = pretrained.is_named(layers)
         below, overrides = stacked(name in baselines, is_released), flags if is_released else pretrained.unnamed(flags)
         if name in baselines:
@@ -292,6 +294,13 @@ def _with_a_budget_of_its_own(layers: list[Layer]) -> list[Layer]:
         {key: kept for key, kept in layer.items() if not (key.endswith(".flops") and kept.value == AS_BASELINE)}
         for layer in layers
     ]
+
+
+def _check_directions(task: Task, directions: dict[str, bool]) -> None:
+    """A report knows a metric by its name."""
+    for name in task.own_metrics:
+        if directions.setdefault(name, task.is_lower_better(name)) != task.is_lower_better(name):
+            raise task.node.error(f"{name} goes the other way in another task. Give each direction a class of its own.")
 
 
 def _check_comparable(task: Task, namesake: Task) -> None:

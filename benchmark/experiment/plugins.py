@@ -1,10 +1,12 @@
 """Loads the class that `my_file.py:MyClass` names, and checks it and its settings before anything runs."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import fields
 from functools import cache
-from types import NoneType, UnionType
+from types import GenericAlias, NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
@@ -14,13 +16,31 @@ from benchmark.errors import InputError
 from benchmark.experiment import scalars
 from benchmark.experiment.document import Node
 from benchmark.experiment.plugin_names import PLUGIN
+from benchmark.experiment.settings import ModelSettings
 from lightning_modules.checks import SettingError, suggestion
 from lightning_modules.objectives import Objective, Pair
+from lightning_modules.optimizers.config import OptimizerConfig
 from lightning_modules.plugins import Plugin, own_traceback, register
 from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, Vocabulary
 
 # By role: how many arguments we pass by position, and which by name.
 _PASSED = {"objective": (0, ()), "metric": (0, ()), "architecture": (2, ()), "optimizer": (1, ("lr", "weight_decay"))}
+_BASES = {
+    "objective": "lightning_modules.objectives.objective.Objective",
+    "architecture": "lightning_modules.architectures.padded.PaddedModel",
+    "optimizer": "torch.optim.optimizer.Optimizer",
+}
+_FORMS = {
+    "objective": {"__call__": "tokens, rng, vocabulary"},
+    "metric": {"__call__": "predictions, references"},
+    "architecture": {"__init__": "config, ids", "logits": "source_BS, fed_BT"},
+    "optimizer": {"__init__": "params, lr"},
+}
+_OURS = {
+    "objective": {"name", "times"},
+    "architecture": {option.name for option in fields(ModelSettings)},
+    "optimizer": {option.name for option in fields(OptimizerConfig)},
+}
 _SCALARS: dict[Any, Callable[[Node, str], Any]] = {
     int: scalars.whole,
     float: scalars.number,
@@ -42,12 +62,14 @@ def load_plugin(named: Node, role: str, given: Mapping[str, Node]) -> Plugin:
         if fault := _fault(plugin.kind, role):
             raise named.error(f"as {'an' if role != 'metric' else 'a'} {role}, {plugin.name} must {fault}.")
         known = _settings_of(plugin.kind, role)
+    for key in sorted(known.keys() & _OURS.get(role, ())):
+        raise named.error(f'{plugin.name} has an argument "{key}", which is one of our settings. Rename or remove it.')
     settings = {}
     for key, node in given.items():
         if key not in known:
             hint = suggestion(key, known) if known else "It takes none."
             raise node.error(f'{plugin.name} has no setting "{key}". {hint}')
-        settings[known[key].name] = _typed(node, key, _type_of(known[key]))
+        settings[known[key].name] = _typed(node, key, _type_of(known[key], plugin.kind))
     for key, parameter in known.items():
         if key not in given and parameter.default is parameter.empty:
             raise named.error(f'{plugin.name} needs the setting "{key}". Add it beside the name.')
@@ -76,41 +98,66 @@ def blamed_on_plugin(node: Node) -> Iterator[None]:
 def _fault(kind: type, role: str) -> str | None:
     if inspect.isabstract(kind):
         return f"define {' and '.join(sorted(getattr(kind, '__abstractmethods__', ())))}"
-    if role == "metric":
-        return None if "__call__" in dir(kind) else "define __call__(predictions, references)"
-    base = {
-        "objective": "lightning_modules.objectives.objective.Objective",
-        "architecture": "lightning_modules.architectures.padded.PaddedModel",
-        "optimizer": "torch.optim.optimizer.Optimizer",
-    }[role]
-    is_heir = any(f"{each.__module__}.{each.__name__}" == base for each in kind.__mro__)
-    return None if is_heir else f"subclass {base.partition('.')[0]}'s {base.rpartition('.')[2]}"
+    base = _BASES.get(role, "builtins.object")
+    if not any(f"{each.__module__}.{each.__name__}" == base for each in kind.__mro__):
+        return f"subclass {base.partition('.')[0]}'s {base.rpartition('.')[2]}"
+    for method, form in _FORMS[role].items():
+        if not inspect.isfunction(function := getattr(kind, method)):
+            return f"define {method}(self, {form})"
+        names = ["self", *form.split(", ")]
+        by_name = {name: None for name in names if name == "lr"}
+        own = {each.name: None for each in _settings_of(kind, role).values()} if method == "__init__" else {}
+        try:
+            inspect.signature(function).bind(*names[: len(names) - len(by_name)], **by_name, **own)
+        except TypeError:
+            return f"define {method}({', '.join(names)})"
+    return None
 
 
 def _settings_of(kind: type, role: str) -> dict[str, inspect.Parameter]:
     """By their names in lower case, as all keys are."""
     by_position, by_name = _PASSED[role]
-    parameters = list(inspect.signature(kind, eval_str=True).parameters.values())[by_position:]
+    parameters = list(inspect.signature(kind).parameters.values())[by_position:]
     named = (each for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY))
     return {each.name.lower(): each for each in named if each.name not in by_name}
 
 
-def _type_of(parameter: inspect.Parameter) -> Any:
-    if parameter.annotation is not parameter.empty:
-        return parameter.annotation
-    default = parameter.default
-    return tuple[type(default[0]), ...] if isinstance(default, tuple) and default else type(default)  # type: ignore[misc]
+def _type_of(parameter: inspect.Parameter, owner: type) -> Any:
+    annotation, default = parameter.annotation, parameter.default
+    if isinstance(annotation, str):  # as `from __future__ import annotations` leaves it
+        with suppress(NameError):
+            return eval(annotation, vars(sys.modules[owner.__module__]))
+    elif annotation is not parameter.empty:
+        return annotation
+    if isinstance(default, tuple | list) and default:
+        return GenericAlias(tuple, (_widened(type(default[0])), ...))
+    return _widened(type(default))
+
+
+def _widened(kind: type) -> Any:
+    """A default of 0 need not mean a whole number."""
+    return int | float if kind is int else kind
 
 
 def _typed(node: Node, key: str, kind: Any) -> Any:
     origin, arguments = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType):
-        return None if node.is_null and NoneType in arguments else _typed(node, key, arguments[0])
+        if node.is_null and NoneType in arguments:
+            return None
+        *firsts, last = (each for each in arguments if each is not NoneType)
+        for option in firsts:
+            with suppress(InputError):
+                return _typed(node, key, option)
+        return _typed(node, key, last)
     if origin is Literal:
         by_text = {str(option): option for option in arguments}
         return by_text[node.choice(key, by_text)]
-    if origin in (tuple, list):
-        return tuple(_typed(item, key, arguments[0]) for item in node.listed())
+    if origin in (tuple, list) and arguments:
+        items = node.listed()
+        kinds = arguments if origin is tuple and ... not in arguments else arguments[:1] * len(items)
+        if len(kinds) != len(items):
+            raise node.error(f"{key} takes {len(kinds)} values, not {len(items)}.")
+        return tuple(_typed(item, key, own) for item, own in zip(items, kinds, strict=True))
     if kind not in _SCALARS:
         raise node.error(f'the type of "{key}" is not int, float, bool, str, a Literal or a tuple. Annotate it.')
     return _SCALARS[kind](node, key)

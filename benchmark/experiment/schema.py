@@ -149,7 +149,7 @@ def _assignments(mapping: Node, what: str, prefix: str) -> Iterator[tuple[str, A
         key = known_key(prefix + typed, node)
         if key.startswith("slurm."):
             yield key, Assignment(_untyped(node), node)
-        elif key not in KEYS and key.endswith(".times"):
+        elif key not in KEYS and key.endswith(".times") and not may_be_own(key):
             yield key.removesuffix(".times"), Assignment(_times(node), node)
         elif key not in KEYS:
             yield key, Assignment(None if node.is_null else scalar(key, node), node)

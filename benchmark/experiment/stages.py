@@ -143,6 +143,10 @@ class Stages:
             raise arm.stacked_for(scored)[f"{name}.budget.flops"].node.error(
                 f'the baseline, "{baseline.name}", has {name}: null, so there is nothing to match. Give a number.'
             )
+        if baseline.settings.model.plugin:
+            raise arm.stacked_for(scored)[f"{name}.budget.flops"].node.error(
+                f'the baseline, "{baseline.name}", is a plugin\'s model, whose FLOPs are not known. Give a number.'
+            )
         theirs = self.stage(baseline, name, namesake, "", trial)
         like, data = cost_spec(theirs.recipe.spec), _data(theirs.inputs)
         same_data = {key: step.id for key, step in data.items()} == {

@@ -105,7 +105,8 @@ class Tuning:
         self._check_nothing_erased(arm, space)
         self._check_no_side_effects(arm)
         for key, values in space.items():
-            for value in values.extremes():
+            # A plugin's own setting is searched in fractions, which one of whole numbers must refuse now.
+            for value in (*values.extremes(), *[values.at(1 / math.pi)] * (key not in KEYS)):
                 _ = arm.changed(self.layer({key: value})).settings
         for stage in ("pretrain", "finetune"):
             if getattr(arm.settings, stage):
@@ -194,9 +195,7 @@ def _dimension(key: str, node: Node) -> Range | Options:
     given = node.fields(key, ("low", "high", "log", "choices")) if isinstance(node.value, dict) else {"choices": node}
     if given.keys() == {"choices"} and given["choices"].items():
         return Options(tuple(dict.fromkeys(scalar(key, item) for item in given["choices"].items())))
-    # A plugin's own setting is searched in whole numbers if both ends are written so.
-    ends = [given[end] for end in ("low", "high") if end in given]
-    kind = KEYS[key].kind if key in KEYS else int if all(str(end.value).isdecimal() for end in ends) else float
+    ends, kind = [given[end] for end in ("low", "high") if end in given], KEYS[key].kind if key in KEYS else float
     if kind not in (int, float) or given.keys() - {"log"} != {"low", "high"}:
         raise node.error(f"{key} needs a list of choices or, for a number, {{low: ..., high: ..., log: true}}.")
     low, high = ((scalars.whole if kind is int else scalars.number)(end, key) for end in ends)

@@ -1,5 +1,6 @@
 """A user's metric, as one of ours."""
 
+import math
 import numbers
 from typing import Any
 
@@ -18,4 +19,6 @@ class OwnMetric(LocalMetric):
     def measure(self, predictions: list[str], references: list[list[str]], labels: list[str] | None) -> float:
         if not isinstance(found := self._measure(list(predictions), list(map(list, references))), numbers.Real):
             raise InputError(f"the metric {self._name} must return a number, not a {type(found).__name__}.")
+        if not math.isfinite(found):  # it would win every choice of a checkpoint or a trial
+            raise InputError(f"the metric {self._name} returned {found}. It must be finite for any outputs.")
         return float(found)

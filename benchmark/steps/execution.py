@@ -1,9 +1,13 @@
 """Runs a job, and turns however it ends into a result or a failure."""
 
+import gc
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import nullcontext, suppress
+from functools import cache
 from pkgutil import resolve_name
+from typing import Any
 
 from benchmark.errors import InputError, is_disk_full
 from benchmark.steps import ranks, stop_request
@@ -36,7 +40,7 @@ def execute(job: Job) -> Failure | None:
     learn_paths(job.plugins)
     try:
         job.folder.mkdir(parents=True, exist_ok=True)
-        action = resolve_name(f"{__package__}.{_ACTIONS[job.action]}")
+        action = _imported(job.action)
         # The other steps have nothing to save, so a signal ends them at once.
         with stop_request.held_back() if job.action == "train" else nullcontext():
             result = action(job)
@@ -55,6 +59,18 @@ def execute(job: Job) -> Failure | None:
             workspace.record_failure(job.id, failure)
         return failure
     return None
+
+
+@cache
+def _imported(action: str) -> Callable[[Job], dict[str, Any]]:
+    """torch's import makes millions of objects that stay. Collecting among them takes a sixth of its time."""
+    gc.collect()  # or an earlier job's model would be frozen too
+    gc.disable()
+    try:
+        return resolve_name(f"{__package__}.{_ACTIONS[action]}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _trace(error: Exception, job: Job) -> str:

@@ -110,6 +110,9 @@ class Architecture(nn.Module, ABC):
     def checkpoint_activations(self) -> None:
         """From now on, compute each layer's activations again in the backward pass, where the model can."""
 
+    def check(self) -> None:
+        """Raises if, with its present weights, it does what no model may."""
+
     def untie(self, name: str) -> bool:
         """Whether it could give this shared weight a value of its own."""
         return False

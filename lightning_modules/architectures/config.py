@@ -205,8 +205,12 @@ class ModelConfig:
         if self.plugin:
             import torch
 
-            with torch.device("meta"):
-                return sum(each.numel() for each in self.plugin.build(self, max(Rows.of(rows))).parameters())
+            try:
+                with torch.device("meta"):
+                    own = self.plugin.build(self, max(Rows.of(rows)))
+            except (NotImplementedError, RuntimeError):  # a constructor that reads its tensors
+                own = self.plugin.build(self, max(Rows.of(rows)))
+            return sum(each.numel() for each in own.parameters())
         in_embeddings = counts.embedding_parameters(self, Rows.of(rows))
         if self.family.is_recurrent:
             return in_embeddings + counts.recurrent_parameters(self)
@@ -237,8 +241,7 @@ class ModelConfig:
     def build(self, rows: int | Rows, adapter_size: int | None = None, heads: Sequence[Head] = ()) -> "Architecture":
         if self.plugin:
             own = self.plugin.build(self, max(Rows.of(rows)))
-            if own.sees_ahead():
-                raise SettingError(f"the logits of {self.plugin.name} depend on later tokens of fed_BT. Mask those.")
+            own.check()
             return own
         model = resolve_name(f"lightning_modules.{self.location}")(self, Rows.of(rows))
         if not self.family.generates:

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from lightning_modules.architectures.architecture import Architecture, Decoding, Explanation
+from lightning_modules.checks import SettingError
 from lightning_modules.objectives.objective import Pair
 from lightning_modules.transformer.layout import fed_after, flatten
 from lightning_modules.vocabulary import PAD, Tokens, with_eos
@@ -53,13 +54,14 @@ class PaddedModel(Architecture):
         return Explanation(None)
 
     @torch.no_grad()
-    def sees_ahead(self) -> bool:
-        """Such a model would get a likelihood that it has not earned."""
+    def check(self) -> None:
+        """A model that sees ahead would get a likelihood that it has not earned."""
         was_training, device = self.training, next(self.parameters()).device
         source_BS, fed_BT = (torch.tensor(rows, device=device) for rows in ([[3, 4, 1]] * 2, [[0, 3, 3], [0, 3, 4]]))
         first, second = self.eval().logits(source_BS, fed_BT)[:, :2]
         self.train(was_training)
-        return not torch.allclose(first, second, rtol=1e-4, atol=1e-5, equal_nan=True)
+        if not torch.allclose(first, second, rtol=1e-4, atol=1e-5, equal_nan=True):
+            raise SettingError(f"the logits of {type(self).__name__} depend on later tokens of fed_BT. Mask those.")
 
 
 def _padded(inputs: Sequence[Tokens]) -> Tensor:

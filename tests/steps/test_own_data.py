@@ -65,6 +65,11 @@ def test_a_training_file_alone_is_split_the_same_way_for_all_arms(bench):
     assert "a file that is scored is also in the corpus" in doubts([leaking])[0]
 
 
+def test_one_small_group_does_not_pass_for_a_tenth():
+    rows = [{"text": str(row), "author": str(row // 200)} for row in range(1002)]
+    assert Counter(splits_of(rows, ["text"], "author")) == {"train": 600, "validation": 202, "test": 200}
+
+
 def test_too_few_rows_to_split_are_refused(bench):
     bench.write("rows.jsonl", [{"text": text, "answer": "a"} for text in "aAb"])
     with pytest.raises(InputError, match=r"only 2 different inputs. Add rows, or name a validation file"):
