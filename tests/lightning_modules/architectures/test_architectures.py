@@ -150,7 +150,7 @@ def test_feeding_other_tokens_is_teacher_forcing_on_them_with_the_old_labels(arc
 def test_the_bottleneck_hides_every_encoder_position_but_the_first(tiny_model, pairs):
     def logits_when_moved(model, position):
         shift = torch.zeros(len(pairs[2].inputs) + 1, 1).index_fill(0, torch.tensor(position), 1.0)
-        with model.encoder.register_forward_hook(lambda module, inputs, output: output + shift):
+        with model.encoder.norm.register_forward_hook(lambda module, inputs, output: output + shift):
             return logits(model, [pairs[2]])
 
     for seen, expected in (("all", list(range(8))), ("first", [0])):

@@ -34,7 +34,8 @@ def test_inputs_fit_and_hold_only_real_ids(name, rng):
         pair = objective(TEXT[: objective.raw_length(input_length)], rng, T5)
         assert len(pair.inputs) + 1 <= input_length
         assert pair.inputs.dtype == pair.targets.dtype == np.int64
-        assert all(3 <= token < T5.size for side in pair for token in side)
+        targets = pair.targets[pair.targets != 0] if name == "masked_lm" else pair.targets  # 0 bears no loss there
+        assert all(3 <= token < T5.size for token in (*pair.inputs, *targets))
 
 
 @pytest.mark.parametrize("rate", [0.15, 0.5])

@@ -46,6 +46,7 @@ REBUILD = {
     "ul2": lambda pair: with_spans_put_back(Pair(pair.inputs[1:], pair.targets)),
     "fill_in_the_middle": with_the_middle_put_back,
     "prefix_lm": np.concatenate,
+    "masked_lm": lambda pair: np.where(pair.targets, pair.targets, pair.inputs),
     "drop_tokens": lambda pair: np.sort(np.concatenate(pair)),  # the order is lost, but this text's ids rise
     **dict.fromkeys(["bert_style", "mass_style", "deshuffling", "lm", "bart"], lambda pair: pair.targets),
 }
