@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchmark.atomic import read_json
+from benchmark.data.catalogue import TASKS
 from benchmark.experiment.tasks import Task
 from benchmark.report.description import GeneratedSet
 from benchmark.sweep.outcome import outcome
@@ -17,12 +18,14 @@ BySeed = dict[int, dict[str, Any]]
 
 def generated_sets(sweep: Sweep) -> Iterator[GeneratedSet]:
     by_task: dict[str, list[tuple[ArmPlan, Task]]] = {}
-    withheld: dict[str, Any] = {"samples": []} if sweep.experiment.is_private else {}
     for plan in sweep.plans.values():
         for task in plan.runs[0].scores:
             by_task.setdefault(task.name, []).append((plan, task))
     for name, having in by_task.items():
         shown: dict[str, BySeed] = {}
+        # The plain questions are this project's own text.
+        is_ours = all(task.entry is TASKS["questions"] for _, task in having)
+        withheld: dict[str, Any] = {"samples": []} if sweep.experiment.is_private and not is_ours else {}
         for plan, task in sorted(having, key=lambda pair: pair[0].arm.name != sweep.experiment.baseline):
             if len(shown) < MOST_ARMS and (by_seed := _finished(sweep, plan, task)):
                 shown[plan.arm.name] = by_seed
