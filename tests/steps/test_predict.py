@@ -101,7 +101,7 @@ def test_glue_goes_from_files_to_its_average(bench, monkeypatch):
     monkeypatch.setenv("BENCHMARK_DATA", str(bench.project.folder / "data"))
     run = bench.plan(SCRATCH | {"tasks": ["glue"], "evaluate.rank_labels": True})["it"]
     scores = bench.make(*run.scores.values())["scores"]
-    assert list(scores) == list(run.arm.tasks[0].reported("validation"))
+    assert list(scores) == run.reported(run.arm.tasks[0])
     assert bench.make(run.training()["finetune/glue"])["rates"] == pytest.approx([1 / 8] * 8)
     own = {"cola": ["matthews"], "mrpc": ["f1", "accuracy"], "stsb": ["pearson", "spearman"], "qqp": ["f1", "accuracy"]}
     means = [np.mean([scores[f"{member}/{name}"] for name in own.get(member, ["accuracy"])]) for member in members]
