@@ -1,6 +1,9 @@
 """Errors that the user is shown as one message, with no traceback."""
 
 import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 
 class InputError(Exception):
@@ -30,6 +33,16 @@ def is_disk_full(error: BaseException | None) -> bool:
             return True
         error = error.__cause__ or error.__context__
     return False
+
+
+@contextmanager
+def writing_for(flag: str, path: Path, *, to_name: str) -> Iterator[None]:
+    """Blames a failed write on the flag that gave the path. `to_name` is what the user should give instead."""
+    try:
+        yield
+    except OSError as error:
+        advice = "Free some space" if is_disk_full(error) else f"Name {to_name} that you can write to"
+        raise InputError(f"{flag}: cannot write {path}: {error.strerror}. {advice}.") from None
 
 
 def first_line(error: BaseException) -> str:

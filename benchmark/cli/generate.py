@@ -3,7 +3,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Annotated
@@ -11,7 +11,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from benchmark.cli import flags
-from benchmark.errors import InputError, is_disk_full
+from benchmark.errors import InputError, writing_for
 
 # They would break an output's line, or drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
@@ -115,13 +115,8 @@ def _writable_page(given: Path) -> Path:
     return path
 
 
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        advice = "Free some space" if is_disk_full(error) else "Name a file in a folder that you can write to"
-        raise InputError(f"--explain: cannot write {path}: {error.strerror}. {advice}.") from None
+def _writing(path: Path) -> AbstractContextManager[None]:
+    return writing_for("--explain", path, to_name="a file in a folder")
 
 
 def _warn(message: str) -> None:

@@ -71,7 +71,7 @@ class Form:
         stored = [column for column in named if column not in self._shape.adds]
         return list(dict.fromkeys([*stored, *self._shape.needs, *self.nested]))
 
-    @property
+    @cached_property
     def nested(self) -> tuple[str, ...]:
         """A column that only the target reads may hold a list of references."""
         if self.shape or self.entities:
@@ -118,8 +118,7 @@ class Form:
                 answers.append(self._answer(other, stored))
         references = list(dict.fromkeys(answers))
         values, plain = variants[0], templates.fill(self.input, variants[0])
-        choices = self.phrasings or [self.input]
-        template = choices[zlib.crc32(plain.encode()) % len(choices)] if self.phrasings else self.input
+        template = self.phrasings[zlib.crc32(plain.encode()) % len(self.phrasings)] if self.phrasings else self.input
         text = templates.fill(template, values) if self.phrasings else plain
         # A blank cell names no group.
         group = values[self.group].strip() if self.group else ""

@@ -1,12 +1,11 @@
 """Writes the whole folder, or nothing."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmark.errors import InputError, is_disk_full
+from benchmark.errors import InputError, writing_for
 from benchmark.sweep.trained_model import TrainedModel
 
 
@@ -51,10 +50,5 @@ def export_model(model: TrainedModel, folder: Path) -> str:
     return f"Wrote {what} a folder that model.pretrained reads. transformers has no class for {written.obstacle}."
 
 
-@contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        advice = "Free some space" if is_disk_full(error) else "Name a folder that you can write to"
-        raise InputError(f"--to: cannot write {folder}: {error.strerror}. {advice}.") from None
+def _writing(folder: Path) -> AbstractContextManager[None]:
+    return writing_for("--to", folder, to_name="a folder")
