@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 PYTEST = $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check $(PIP_ARGS) --constraint constraints.txt --editable
 
-.PHONY: run ui test test-slow test-gpu check bench bench-corpus
+.PHONY: run ui test test-slow test-gpu check speed bench bench-corpus
 
 run: $(VENV)/.installed
 	$(BIN)/python -m benchmark run experiments/objectives.yaml $(ARGS)
@@ -27,6 +27,9 @@ check: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+speed: $(VENV)/.installed
+	$(BIN)/python -m benchmark speed $(ARGS)
 
 bench: $(VENV)/.installed
 	$(BIN)/python benchmarks/harness.py $(ARGS)

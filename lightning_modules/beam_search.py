@@ -11,6 +11,7 @@ from torch import Tensor
 
 from lightning_modules.architectures.architecture import Decoding
 from lightning_modules.checks import SettingError
+from lightning_modules.kernels.best import best_few
 from lightning_modules.prediction import Predictor, greedy, without_dropout
 from lightning_modules.vocabulary import EOS, Tokens
 
@@ -82,8 +83,9 @@ def _candidates(sums_EK: Tensor, logits_BV: Tensor, beams: int) -> tuple[Tensor,
 
     Twice as many as the beams, since each beam can end, and that must leave enough to go on with.
     """
-    (examples, width), size = sums_EK.shape, logits_BV.shape[1]
-    sums_EKV = sums_EK[:, :, None] + logits_BV.float().log_softmax(-1).view(examples, width, size)
-    sums_EC, flat_EC = sums_EKV.flatten(1).topk(min(2 * beams, width * size))
+    (examples, width), each = sums_EK.shape, min(2 * beams, logits_BV.shape[1])
+    chances_BC, tokens_BC = best_few(logits_BV.float().log_softmax(-1), each)
+    sums_EKC = sums_EK[:, :, None] + chances_BC.view(examples, width, each)
+    sums_EC, flat_EC = sums_EKC.flatten(1).topk(min(2 * beams, width * each))
     first_row_E1 = width * torch.arange(examples, device=sums_EK.device)[:, None]
-    return sums_EC, first_row_E1 + flat_EC // size, flat_EC % size
+    return sums_EC, first_row_E1 + flat_EC // each, tokens_BC.view(examples, -1).gather(1, flat_EC)

@@ -30,6 +30,9 @@ class Seq2SeqModule(LightningModule):
 
     `source_vocabulary_size` is for inputs that have a tokenizer of their own. With `scheduled_sampling`, the share of
     the decoder's inputs that it drew itself rises evenly from 0 to that number over `steps`.
+
+    With `compiled_shapes`, our own Transformers train through `torch.compile`: "static" pads batches to a few shapes,
+    which suits a corpus, and "dynamic" builds kernels for any, which suits uneven examples.
     """
 
     def __init__(
@@ -48,6 +51,7 @@ class Seq2SeqModule(LightningModule):
         lora_alpha: float = 16.0,
         heads: Sequence[Head] = (),
         checkpoint_activations: bool = False,
+        compiled_shapes: str | None = None,
     ) -> None:
         super().__init__()
         self.method, self.adapter_size, self.scheduled_sampling = method, adapter_size, scheduled_sampling
@@ -69,6 +73,10 @@ class Seq2SeqModule(LightningModule):
             freeze_all_but_adapters_and_norms(self.model)
         if checkpoint_activations:
             self.model.checkpoint_activations()
+        self.compiled_shapes = compiled_shapes
+        if compiled_shapes is not None:
+            require_choice(self, "compiled_shapes", ("static", "dynamic"))
+            self.model.compile_layers(compiled_shapes)
         self._vocabulary_size, self._optimizer_config, self._steps = vocabulary_size, optimizer, steps
         self._step = 0
 

@@ -11,10 +11,12 @@ from pytorch_lightning.utilities import move_data_to_device
 
 from lightning_modules.architectures.architecture import Architecture
 from lightning_modules.ensemble import Ensemble
+from lightning_modules.kernels.best import best_places
 from lightning_modules.objectives.objective import Pair
 from lightning_modules.vocabulary import EOS, UNKNOWN, Tokens
 
 Predictor = Architecture | Ensemble
+LEAST_SHARE_DROPPED = 1 / 8
 MOST_TARGET_TOKENS = 4096  # with T5's vocabulary, their logits take 0.5 GB, and the softmax as much again
 MOST_TOKENS = 16_384  # inputs too, whose attention outweighs the logits when the targets are short
 
@@ -46,23 +48,21 @@ def greedy(
 def _decode_greedily(
     model: Predictor, inputs: Sequence[Tokens], max_length: int, vocabulary_size: int | None
 ) -> list[list[int]]:
-    """Finished rows leave the batch."""
+    """Finished rows leave the batch, a few at a time, since that copies all that the others remember."""
     outputs: list[list[int]] = [[] for _ in inputs]
-    unfinished = outputs
+    unfinished, rows = dict(enumerate(outputs)), len(inputs)
     decoding = model.start_decoding(inputs)
     for length in range(1, max_length + 1):
-        tokens_B = decoding.logits_BV[:, :vocabulary_size].argmax(-1)
+        tokens_B = best_places(decoding.logits_BV[:, :vocabulary_size])
         tokens = tokens_B.tolist()
-        going_on = [row for row, token in enumerate(tokens) if token != EOS]
-        for row in going_on:
-            unfinished[row].append(tokens[row])
-        if not going_on or length == max_length:
+        unfinished = {row: output for row, output in unfinished.items() if tokens[row] != EOS}
+        for row, output in unfinished.items():
+            output.append(tokens[row])
+        if not unfinished or length == max_length:
             break
-        if len(going_on) < len(unfinished):
-            unfinished = [unfinished[row] for row in going_on]
-            rows = tokens_B.new_tensor(going_on)
-            decoding.keep(rows)
-            tokens_B = tokens_B[rows]
+        if len(unfinished) <= (1 - LEAST_SHARE_DROPPED) * rows:
+            decoding.keep(kept := tokens_B.new_tensor(list(unfinished)))
+            tokens_B, unfinished, rows = tokens_B[kept], dict(enumerate(unfinished.values())), len(unfinished)
         decoding.advance(tokens_B)
     return outputs
 
@@ -98,7 +98,7 @@ def _likelihoods_at_once(model: Predictor, pairs: Sequence[Pair]) -> list[Likeli
     batch = move_data_to_device(model.collate(pairs), next(model.parameters()).device)
     logits_NV = model(batch).float()
     nll_N = F.cross_entropy(logits_NV, batch.labels_N, reduction="none").cpu().double()
-    correct_N = ((logits_NV.argmax(-1) == batch.labels_N) & (batch.labels_N != UNKNOWN)).cpu()
+    correct_N = ((best_places(logits_NV) == batch.labels_N) & (batch.labels_N != UNKNOWN)).cpu()
     lengths = [len(pair.targets) + 1 for pair in pairs]
     return [
         Likelihood(float(nll.sum()), len(nll), int(correct.sum()))

@@ -8,7 +8,7 @@ from types import FrameType
 
 import typer
 
-from benchmark.cli import catalogue, clean, export, generate, init, plan, preview, report, run, show, ui
+from benchmark.cli import catalogue, clean, export, generate, init, plan, preview, report, run, show, speed, ui
 from benchmark.errors import DiskFullError, InputError, Stopped, is_disk_full
 from lightning_modules.plugins import own_traceback
 
@@ -31,6 +31,7 @@ for _verb in (
     export.export,
     ui.ui,
     clean.clean,
+    speed.speed,
 ):
     app.command()(_verb)
 app.command("list")(catalogue.list_available)

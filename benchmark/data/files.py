@@ -64,3 +64,10 @@ def content_hash(path: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def find_data_dir(flag: str | os.PathLike[str] | None) -> Path | None:
+    if flag and not os.path.isdir(expanded(flag)):  # noqa: PTH112 (it never raises)
+        raise InputError(f"--data-dir: there is no folder {flag}. Check the path.")
+    given = flag or os.environ.get("BENCHMARK_DATA")
+    return expanded(given).resolve() if given else None

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from benchmark.data.files import content_hash
+from benchmark.data.files import content_hash, find_data_dir
 from benchmark.experiment import plugin_names, pretrained, scalars, shipped, unheeded
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.axes import Axes
@@ -17,7 +17,7 @@ from benchmark.experiment.extends import File, inherited, last_word, read_files
 from benchmark.experiment.layering import stack, together
 from benchmark.experiment.limits import MAX_RUNS
 from benchmark.experiment.lineup import Changes, Lineup, on_ladder, read_ladder
-from benchmark.experiment.options import Options, find_data_dir, flag_layers, spelt_flags
+from benchmark.experiment.options import Options, flag_layers, spelt_flags
 from benchmark.experiment.paper import PaperTable, read_paper_table
 from benchmark.experiment.quoted import Quoted, read_quoted
 from benchmark.experiment.schema import Layer, read_layer
@@ -97,7 +97,7 @@ def _experiment(source: Source, name: str, files: list[File], options: Options) 
     changes, axes, top_rung = _changes(files, given, lineups[files[-1]], len(seeds))
     named = list(lineups[files[-1]].patches)
 
-    data_dir = find_data_dir(options)
+    data_dir = find_data_dir(options.data_dir)
     set_layers = together(flag_layers("--set", options.set, ""))
     overrides = [*set_layers, *flag_layers("--slurm", options.slurm, "slurm.")]
     if options.split is not None:

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from benchmark.data.files import expanded
 from benchmark.errors import InputError
 from benchmark.experiment.document import Node, from_python, parse
 from benchmark.experiment.schema import Layer, read_layer
@@ -23,13 +22,6 @@ class Options:
     split: str | None = None
     baseline: str | None = None
     data_dir: str | os.PathLike[str] | None = None
-
-
-def find_data_dir(options: Options) -> Path | None:
-    given = options.data_dir or os.environ.get("BENCHMARK_DATA")
-    if options.data_dir and not os.path.isdir(expanded(options.data_dir)):  # noqa: PTH112 (it never raises)
-        raise InputError(f"--data-dir: there is no folder {options.data_dir}. Check the path.")
-    return expanded(given).resolve() if given else None
 
 
 def flag_layers(flag: str, given: Sequence[str] | Mapping[str, Any], prefix: str) -> list[Layer]:

@@ -344,6 +344,8 @@ class Settings:
     """Time between checkpoints."""
     checkpoint_activations: bool = False
     """Saves memory by computing each layer's activations again in the backward pass."""
+    compile: bool = False
+    """Trains our own Transformers through `torch.compile`, which is meant for long runs on a GPU."""
     slurm: dict[str, Any] = field(default_factory=dict)
     """Options for submitit, such as `slurm.partition` or `slurm.gpus_per_node`."""
 

@@ -101,6 +101,7 @@ class Stages:
             "micro_batch": stage.micro_batch,
             "checkpoint_seconds": settings.checkpoint_seconds,
             "checkpoint_activations": settings.checkpoint_activations,
+            "compile": settings.compile,
             "planned_length": max(lengths),
             "footprint": vars(needs.footprint),
             "check_batch_size": settings.evaluate.batch_size,

@@ -9,10 +9,14 @@ from benchmark.steps.job import Job, StepError
 CPU_ACTIVATION_BYTES = 2 * 2**30
 
 
-def claim_device(job: Job) -> torch.device:
-    torch.set_num_threads(job.threads)
+def prepare_process(threads: int) -> None:
+    torch.set_num_threads(threads)
     # Numbers below 1e-38 slow a CPU down many times over.
     torch.set_flush_denormal(True)
+
+
+def claim_device(job: Job) -> torch.device:
+    prepare_process(job.threads)
     if not job.on_gpu:
         return torch.device("cpu")
     if not torch.cuda.is_available():

@@ -2,6 +2,7 @@
 
 import math
 import shutil
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import count
@@ -68,6 +69,7 @@ class Selector:
             answering = replace(answering, only_likelihood="scoring" not in judge)
             self._judges.append(_Judge(judge, sets, answering))
         self.checks: list[Check] = []
+        self.judging_seconds = 0.0
         self._kept_for_resuming: set[int] = set()
 
     def is_due(self, step: int) -> bool:
@@ -77,7 +79,9 @@ class Selector:
         return step * checks // self._steps > (step - 1) * checks // self._steps
 
     def check(self, model: Architecture, step: int) -> None:
+        began = time.monotonic()
         self.checks.append({"step": step, "merits": [judge.merit(model) for judge in self._judges]})
+        self.judging_seconds += time.monotonic() - began
         if ranks.RANK == 0 and step in self._best_steps():
             with replacing(self._folder / CANDIDATE.format(step)) as file:
                 torch.save(merged_weights(model), file)

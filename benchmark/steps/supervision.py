@@ -4,7 +4,7 @@ import json
 import math
 import time
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
@@ -12,11 +12,13 @@ from torch import Tensor
 
 from benchmark.atomic import replacing
 from benchmark.steps import ranks, stop_request
-from benchmark.steps.selection import Selector
 from benchmark.workspace import CHECKPOINT, HEARTBEAT, PROGRESS
 from lightning_modules.architectures.architecture import Architecture
 from lightning_modules.optimizers.config import OptimizerConfig
 from lightning_modules.weights import load_weights
+
+if TYPE_CHECKING:
+    from benchmark.steps.selection import Selector
 
 CURVE_POINTS = 200
 
@@ -25,7 +27,12 @@ class Supervisor(Callback):
     """Takes up the checkpoint in `folder`, if there is one. Every rank makes the same decisions at the same step."""
 
     def __init__(
-        self, folder: Path, steps: int, checkpoint_seconds: float, optimizer: OptimizerConfig, selector: Selector | None
+        self,
+        folder: Path,
+        steps: int,
+        checkpoint_seconds: float,
+        optimizer: OptimizerConfig,
+        selector: "Selector | None",
     ) -> None:
         self._folder, self._steps, self._checkpoint_seconds = folder, steps, checkpoint_seconds
         self._optimizer, self._selector = optimizer, selector
@@ -38,6 +45,8 @@ class Supervisor(Callback):
         self._saved_at = self._beat_at = time.monotonic()
         self._started = self._saved_at - self._saved.get("seconds", 0.0)
         self.interrupted = False
+        self.bookkeeping_seconds = 0.0
+        """Spent on checkpoints, the curve and the heartbeat, since this process took the step up."""
         if selector:
             selector.checks = self._saved.get("checks", [])
             selector.was_saved()
@@ -64,6 +73,15 @@ class Supervisor(Callback):
         self._loss_sum = self._loss_sum + outputs["nll"].double()
         if self.step == self.first_step + trainer.global_step:  # still accumulating
             return
+        began, judged_before = time.monotonic(), self._judging_seconds
+        self._after_step(trainer, pl_module)
+        self.bookkeeping_seconds += time.monotonic() - began - (self._judging_seconds - judged_before)
+
+    @property
+    def _judging_seconds(self) -> float:
+        return self._selector.judging_seconds if self._selector else 0.0
+
+    def _after_step(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.step += 1
         is_last = self.step == self._steps
         if self._selector and self._selector.is_due(self.step):

@@ -5,22 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from pytorch_lightning import Trainer
-from pytorch_lightning.plugins.environments import LightningEnvironment, TorchElasticEnvironment
-from pytorch_lightning.strategies import DDPStrategy
 
 from benchmark.atomic import write_json
 from benchmark.data.tokenizer import load_tokenizer
 from benchmark.experiment.footprint import USABLE_SHARE, Footprint
 from benchmark.steps import ranks
 from benchmark.steps.devices import CPU_ACTIVATION_BYTES, claim_device, is_out_of_memory
+from benchmark.steps.fitting import fit
 from benchmark.steps.job import Interrupted, Job, StepError
 from benchmark.steps.record import drawn_mask, surroundings
 from benchmark.steps.selection import Selector
 from benchmark.steps.supervision import Supervisor
 from benchmark.steps.training_data import training_data
 from benchmark.workspace import MICRO_BATCH, WEIGHTS
-from lightning_modules.architectures.architecture import Architecture
 from lightning_modules.data.data_module import Seq2SeqData
 from lightning_modules.heads import heads_in
 from lightning_modules.lora import merged_weights
@@ -57,6 +54,7 @@ def train(job: Job) -> dict[str, Any]:
             scheduled_sampling=spec.get("sampling", 0.0),
             heads=heads_in(spec["tasks"]),
             checkpoint_activations=job.context.get("checkpoint_activations", False),
+            compiled_shapes=("dynamic" if spec["tasks"] else "static") if job.context.get("compile") else None,
             **spec.get("lora", {}),
         )
         if supervisor.first_step:
@@ -70,8 +68,16 @@ def train(job: Job) -> dict[str, Any]:
             seed=seed,
             first_step=supervisor.first_step,
         )
-        trainer = _trainer(job, steps - supervisor.first_step, accumulation, supervisor, module.model)
-        trainer.fit(module, batches)
+        fit(
+            module,
+            batches,
+            [supervisor],
+            steps=steps - supervisor.first_step,
+            accumulation=accumulation,
+            on_gpu=job.on_gpu,
+            precision=spec["precision"],
+            folder=job.folder,
+        )
     except (RuntimeError, MemoryError) as error:
         if is_out_of_memory(error):
             raise StepError(_out_of_memory_advice(job, micro_batch)) from error
@@ -86,6 +92,7 @@ def train(job: Job) -> dict[str, Any]:
         "parameters": sum(each.numel() for name, each in module.named_parameters() if ".lora_" not in name),
         "trained_parameters": sum(parameter.numel() for parameter in module.parameters() if parameter.requires_grad),
         "seconds": round(supervisor.seconds, 3),
+        "bookkeeping_seconds": round(supervisor.bookkeeping_seconds, 3),
         "resumed_from": supervisor.first_step,
         "devices": ranks.WORLD_SIZE,
         "micro_batch": micro_batch,
@@ -118,34 +125,6 @@ def _accumulation(job: Job, device: torch.device) -> tuple[int, int]:
     share = math.ceil(job.spec["batch_size"] / ranks.WORLD_SIZE)
     parts = math.ceil(share / (job.context["micro_batch"] or footprint.examples_that_fit(memory)))
     return parts, math.ceil(share / parts)
-
-
-def _trainer(job: Job, steps: int, accumulation: int, supervisor: Supervisor, model: Architecture) -> Trainer:
-    # Naming the environment stops Lightning from taking its ranks from Slurm's variables.
-    placement: dict[str, Any] = {"plugins": [LightningEnvironment()]}
-    if ranks.WORLD_SIZE > 1:
-        # DDP regroups gradients after its first step. With three ranks or more that changes the order of the sum, so
-        # a resumed run would differ in the last bits. Looking for unused parameters turns the regrouping off.
-        placement = {
-            "plugins": [TorchElasticEnvironment()],
-            "strategy": DDPStrategy(find_unused_parameters=ranks.WORLD_SIZE > 2 or model.leaves_weights_unused),
-        }
-    return Trainer(
-        accelerator="cuda" if job.on_gpu else "cpu",
-        devices=ranks.LOCAL_WORLD_SIZE,
-        num_nodes=ranks.WORLD_SIZE // ranks.LOCAL_WORLD_SIZE,
-        precision="bf16-mixed" if job.spec["precision"] == "bf16" else "32-true",
-        max_steps=steps,
-        accumulate_grad_batches=accumulation,
-        callbacks=[supervisor],
-        default_root_dir=job.folder,
-        use_distributed_sampler=False,
-        logger=False,
-        enable_checkpointing=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
-        **placement,
-    )
 
 
 def _divergence(module: Seq2SeqModule, supervisor: Supervisor, vocabulary: Vocabulary) -> str | None:

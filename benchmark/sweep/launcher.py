@@ -1,28 +1,12 @@
 """What the driver needs from a place where steps run."""
 
-import os
-import sys
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from benchmark.experiment.auto_lengths import with_lengths
 from benchmark.experiment.step import Step
-from benchmark.steps import ranks
 from benchmark.steps.job import Job
 from benchmark.workspace import Failure, Workspace
 from lightning_modules.plugins import known_paths
-
-_WORKER_SETTINGS = {
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
-    "DO_NOT_TRACK": "true",
-    # A job raises torch's number of threads itself.
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    # The current folder must not hide a module; the driver's own path is passed on instead.
-    "PYTHONSAFEPATH": "1",
-}
 
 
 class Ended(NamedTuple):
@@ -61,9 +45,3 @@ def job_for(step: Step, workspace: Workspace, threads: int, on_gpu: bool, is_pri
         is_private,
         known_paths(),
     )
-
-
-def worker_environment() -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if name not in ranks.VARIABLES}
-    path = os.pathsep.join(str(Path(entry).resolve()) for entry in sys.path)
-    return inherited | _WORKER_SETTINGS | {"PYTHONPATH": path}

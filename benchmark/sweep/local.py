@@ -11,8 +11,9 @@ from contextlib import suppress
 from dataclasses import asdict
 
 from benchmark.experiment.step import Step
+from benchmark.steps.environment import worker_environment
 from benchmark.steps.job import Job
-from benchmark.sweep.launcher import Ended, job_for, worker_environment
+from benchmark.sweep.launcher import Ended, job_for
 from benchmark.sweep.lifeline import PARENT
 from benchmark.sweep.machine import Machine
 from benchmark.sweep.placement import Launch, Placement, place

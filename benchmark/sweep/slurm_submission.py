@@ -12,7 +12,8 @@ from importlib.util import find_spec
 from benchmark.atomic import write_json
 from benchmark.errors import InputError
 from benchmark.experiment.step import Step
-from benchmark.sweep.launcher import job_for, worker_environment
+from benchmark.steps.environment import module_path
+from benchmark.sweep.launcher import job_for
 from benchmark.sweep.slurm_options import ALIASES, SUBMITIT_OPTIONS, Request, request_for
 from benchmark.sweep.slurm_queue import SITE_VARIABLES, SlurmError, call, jobs_folder, one_line
 from benchmark.workspace import Workspace
@@ -50,7 +51,7 @@ def submit(step: Step, request: Request, workspace: Workspace, is_private: bool)
 
     folder, options = jobs_folder(workspace) / step.id, dict(request.submitit)
     write_json(folder / "job.json", asdict(job_for(step, workspace, request.threads, request.on_gpu, is_private)))
-    path = worker_environment()["PYTHONPATH"]
+    path = module_path()
     python = options.pop("python", shlex.join(["env", "PYTHONSAFEPATH=1", f"PYTHONPATH={path}", sys.executable]))
     # Without this, the other nodes would wait for one that has died.
     options["srun_args"] = ["--kill-on-bad-exit=1", *options.get("srun_args", [])]

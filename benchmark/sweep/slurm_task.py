@@ -12,8 +12,8 @@ from typing import Any
 import psutil
 from submitit import JobEnvironment
 
+from benchmark.steps.environment import worker_environment
 from benchmark.steps.job import Job
-from benchmark.sweep.launcher import worker_environment
 from benchmark.sweep.lifeline import PARENT
 from benchmark.sweep.worker import ON_GPU
 from benchmark.workspace import CHECKPOINT

@@ -25,8 +25,9 @@ class Batch(Protocol):
 class Decoding(Protocol):
     """Outputs under way, one for each row."""
 
-    logits_BV: Tensor
-    """Scores of each row's next token."""
+    @property
+    def logits_BV(self) -> Tensor:
+        """Scores of each row's next token."""
 
     def advance(self, tokens_B: Tensor) -> None:
         """Append one token to each row."""
@@ -109,6 +110,9 @@ class Architecture(nn.Module, ABC):
 
     def checkpoint_activations(self) -> None:
         """From now on, compute each layer's activations again in the backward pass, where the model can."""
+
+    def compile_layers(self, shapes: str) -> None:
+        """From now on, train through `torch.compile` with `static` or `dynamic` shapes, where the model can."""
 
     def check(self) -> None:
         """Raises if, with its present weights, it does what no model may."""

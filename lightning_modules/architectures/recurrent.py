@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from lightning_modules.architectures.architecture import Architecture, Decoding, Explanation
 from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.kernels.dropout import Dropout
 from lightning_modules.objectives.objective import Pair
 from lightning_modules.recurrent.attention import Look, Memory, SourceAttention
 from lightning_modules.recurrent.lstm import Decoder, Encoder, State
@@ -68,7 +69,7 @@ class ContextLSTM(Architecture):
         super().__init__(config)
         self.embedding = TokenEmbedding(config, rows)
         self.encoder, self.decoder = Encoder(config), Decoder(config)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def collate(self, pairs: Sequence[Pair], pack: bool = True) -> RecurrentBatch:
         target = _side([with_eos(pair.targets) for pair in pairs])

@@ -34,6 +34,10 @@ class OwnStacks(Architecture):
         for stack in self._stacks():
             stack.recomputes = True
 
+    def compile_layers(self, shapes: str) -> None:
+        for stack in self._stacks():
+            stack.compiled_shapes = shapes
+
     def _stacks(self) -> list[Stack]:
         return [module for module in self.children() if isinstance(module, Stack)]
 

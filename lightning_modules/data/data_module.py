@@ -9,6 +9,7 @@ from pytorch_lightning import LightningDataModule, Trainer
 from lightning_modules.architectures.architecture import Architecture, Batch
 from lightning_modules.checks import SettingError
 from lightning_modules.data.mixture import Mixture
+from lightning_modules.data.prefetching import prefetched
 from lightning_modules.data.sources import Source
 from lightning_modules.seeding import Stream, torch_seed
 
@@ -45,6 +46,11 @@ class Seq2SeqData(LightningDataModule):
 
     def train_dataloader(self) -> Iterator[MicroBatch]:
         trainer = cast(Trainer, self.trainer)
+        batches, device = self._micro_batches(trainer), trainer.strategy.root_device
+        # On a CPU, a second thread would only take the core from the first.
+        return prefetched(batches, device) if device.type == "cuda" else batches
+
+    def _micro_batches(self, trainer: Trainer) -> Iterator[MicroBatch]:
         model = cast(Architecture, cast(Any, trainer.lightning_module).model)
         accumulation = trainer.accumulate_grad_batches
         parts = np.array_split(np.arange(self._batch_size), trainer.world_size * accumulation)

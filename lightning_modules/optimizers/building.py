@@ -7,19 +7,13 @@ from torch import nn
 
 from lightning_modules.architectures.padded import PaddedModel
 from lightning_modules.lora import updates
-from lightning_modules.optimizers.config import OptimizerConfig
+from lightning_modules.optimizers.adafactor import GRADIENT_EPSILON, Adafactor
+from lightning_modules.optimizers.config import MUON_ADAM_RATE, MUON_POSITION_RATE, MUON_SMALL_RATE, OptimizerConfig
 from lightning_modules.optimizers.muon import Muon
 from lightning_modules.transformer.attention import Attention
 from lightning_modules.transformer.embedding import TokenEmbedding
 from lightning_modules.transformer.feed_forward import Adapter
 from lightning_modules.transformer.positions import PositionBias
-
-# Beside Muon, AdamW's rates are these multiples of `lr`. T5's embeddings start at size 1, far above its matrices, and
-# the position bias has to travel furthest from its start.
-MUON_ADAM_RATE = 2.0
-MUON_POSITION_RATE = 15.0
-MUON_SMALL_RATE = 0.2
-ADAFACTOR_GRADIENT_EPSILON = 1e-30
 
 
 def build_optimizer(model: nn.Module, config: OptimizerConfig) -> torch.optim.Optimizer:
@@ -28,10 +22,7 @@ def build_optimizer(model: nn.Module, config: OptimizerConfig) -> torch.optim.Op
     if config.plugin:
         return config.plugin.build(groups, lr=config.lr)
     if config.name == "adafactor":
-        # torch's own Adafactor gives NaN with T5's epsilon when a row of the gradient is zero.
-        from transformers.optimization import Adafactor
-
-        return Adafactor(groups, lr=config.lr, relative_step=False, scale_parameter=True)
+        return Adafactor(groups, config.lr)
     if config.name == "muon":
         return Muon(groups, fused=True)
     return torch.optim.AdamW(groups, fused=True)  # with no weight decay, this is Adam
@@ -81,6 +72,6 @@ def _parameter_groups(model: nn.Module, config: OptimizerConfig) -> list[dict[st
             "weight_decay": config.weight_decay / rate if is_matrix else 0.0,
             "orthogonalize": is_matrix,
         }
-        | ({"eps": (ADAFACTOR_GRADIENT_EPSILON, least_size)} if least_size else {})
+        | ({"eps": (GRADIENT_EPSILON, least_size)} if least_size else {})
         for (is_matrix, rate, least_size), parameters in members.items()
     ]

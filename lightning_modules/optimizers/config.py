@@ -16,6 +16,11 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "adamw": {"lr": 1e-3, "schedule": "constant", "weight_decay": 0.01},
     "muon": {"lr": 0.02, "schedule": "trapezoid", "weight_decay": 0.1},
 }
+# Beside Muon, AdamW's rates are these multiples of `lr`. T5's embeddings start at size 1, far above its matrices, and
+# the position bias has to travel furthest from its start.
+MUON_ADAM_RATE = 2.0
+MUON_POSITION_RATE = 15.0
+MUON_SMALL_RATE = 0.2
 _DEFAULT_WARMUP = {"constant": 0, "inverse_sqrt": 10_000, "linear": 20, "cosine": 20, "trapezoid": 20}
 _UNSET: Any = None
 

@@ -17,7 +17,7 @@ NEWTON_SCHULZ_COEFFICIENTS = (3.4445, -4.7750, 2.0315)
 
 
 class Muon(torch.optim.AdamW):
-    """Groups with `orthogonalize=True` get Muon's update, and the others AdamW's."""
+    """Groups with `orthogonalize=True` get Muon's update, and the others AdamW's. Gradients are overwritten."""
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None
@@ -25,9 +25,7 @@ class Muon(torch.optim.AdamW):
             with torch.enable_grad():
                 loss = closure()
         groups = self.param_groups
-        for group in groups:
-            if group.get("orthogonalize"):
-                self._update_matrices(group)
+        self._update_matrices([group for group in groups if group.get("orthogonalize")])
         self.param_groups = [group for group in groups if not group.get("orthogonalize")]
         try:
             super().step()
@@ -40,31 +38,37 @@ class Muon(torch.optim.AdamW):
         torch.optim.Optimizer.__setstate__(self, state)
 
     @torch.no_grad()
-    def _update_matrices(self, group: dict[str, Any]) -> None:
-        by_shape: dict[torch.Size, list[Any]] = defaultdict(list)
-        for matrix in group["params"]:
-            if matrix.grad is not None:
-                by_shape[matrix.shape].append(matrix)
-                if not self.state[matrix]:
-                    self.state[matrix]["momentum"] = torch.zeros_like(matrix)
-        for (rows, columns), matrices in by_shape.items():
+    def _update_matrices(self, groups: list[dict[str, Any]]) -> None:
+        alike: dict[tuple[int, ...], list[tuple[Tensor, dict[str, Any]]]] = defaultdict(list)
+        for group in groups:
+            for matrix in group["params"]:
+                if matrix.grad is not None:
+                    alike[tuple(sorted(matrix.shape))].append((matrix, group))
+                    if not self.state[matrix]:
+                        self.state[matrix]["momentum"] = torch.zeros_like(matrix)
+        for members in alike.values():
+            matrices: list[Any] = [matrix for matrix, _ in members]
             gradients = [matrix.grad for matrix in matrices]
             momenta = [self.state[matrix]["momentum"] for matrix in matrices]
             torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
-            updates = _orthogonalize(torch.stack(gradients).lerp_(torch.stack(momenta), MOMENTUM))
-            torch._foreach_mul_(matrices, 1 - group["lr"] * group["weight_decay"])
-            torch._foreach_add_(matrices, list(updates), alpha=-group["lr"] * max(1, rows / columns) ** 0.5)
+            torch._foreach_lerp_(gradients, momenta, MOMENTUM)
+            wide = _orthogonalize(torch.stack([_wide(gradient) for gradient in gradients]))
+            for (matrix, group), update in zip(members, wide, strict=True):
+                rate = group["lr"] * max(1, matrix.shape[0] / matrix.shape[1]) ** 0.5
+                _wide(matrix.mul_(1 - group["lr"] * group["weight_decay"])).sub_(update, alpha=rate)
+
+
+def _wide(matrix: Tensor) -> Tensor:
+    return matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
 
 
 def _orthogonalize(matrices: Tensor) -> Tensor:
-    """Push each matrix's singular values towards 1."""
-    tall = matrices.shape[1] > matrices.shape[2]
-    wide = matrices.mT if tall else matrices
-    wide = wide / wide.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    """Push the singular values of each matrix, which is no taller than wide, towards 1."""
+    wide = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     if wide.is_cuda:
         wide = wide.bfloat16()
     linear, cubic, quintic = NEWTON_SCHULZ_COEFFICIENTS
     for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = wide @ wide.mT
+        gram = torch.bmm(wide, wide.mT)
         wide = torch.baddbmm(wide, torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic), wide, beta=linear)
-    return (wide.mT if tall else wide).to(matrices.dtype)
+    return wide.to(matrices.dtype)

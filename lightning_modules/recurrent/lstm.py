@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.kernels.dropout import Dropout
 from lightning_modules.recurrent.timeline import Timeline
 
 
@@ -30,7 +31,7 @@ class Encoder(nn.Module):
         self.backwards = nn.ModuleList(nn.LSTM(each, width) for each in inputs)
         self.hidden_handover = nn.Linear(2 * width, config.decoder_depth * width)
         self.cell_handover = nn.Linear(2 * width, config.decoder_depth * width)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def forward(self, hidden_MD: Tensor, timeline: Timeline) -> tuple[Tensor, list[State]]:
         width = hidden_MD.shape[1]
@@ -49,7 +50,7 @@ class Decoder(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.layers = nn.ModuleList(nn.LSTM(config.d_model, config.d_model) for _ in range(config.decoder_depth))
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
 
     def forward(self, hidden_ND: Tensor, timeline: Timeline, states: list[State]) -> tuple[Tensor, list[State]]:
         after = []

@@ -9,39 +9,51 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lightning_modules.architectures.config import ModelConfig
-from lightning_modules.transformer.layout import Layout
-from lightning_modules.transformer.norm import RMSNorm
+from lightning_modules.kernels.mixing import mix
+from lightning_modules.kernels.norm import RMSNorm
+from lightning_modules.kernels.products import Linear, linear
 from lightning_modules.transformer.rotary import Rotation
+from lightning_modules.transformer.seating import Seating
 from lightning_modules.transformer.windows import Windows
 
 # Finite, so that a padding slot that sees nothing gets numbers and not NaN.
 HIDDEN = -1e9
-
-
-class KeysValues(NamedTuple):
-    keys_RHSK: Tensor
-    values_RHSK: Tensor
-
-    def rows(self, rows: Tensor) -> "KeysValues":
-        return KeysValues(self.keys_RHSK[rows], self.values_RHSK[rows])
-
-    def followed_by(self, later: "KeysValues") -> "KeysValues":
-        return KeysValues(*(torch.cat(both, dim=2) for both in zip(self, later, strict=True)))
+CPU_FUSED_FROM = 128  # queries and keys
 
 
 class Sight(NamedTuple):
     """What the tokens of a stack see of each other, in all its layers."""
 
+    seating: Seating
     bias_RHTS: Tensor
     rotation: Rotation | None
     windows: Windows | None = None
     """With them, the bias has a row for each block."""
 
 
+class Past:
+    """The keys and values that one layer has seen while decoding."""
+
+    def __init__(self) -> None:
+        self._seen_2RHSK: Tensor | None = None
+        self._kept_rows: Tensor | None = None
+
+    def keep(self, rows: Tensor) -> None:
+        """Takes effect with the next token, which copies the past anyway."""
+        self._kept_rows = rows if self._kept_rows is None else self._kept_rows[rows]
+
+    def followed_by(self, new_2RHTK: Tensor) -> Tensor:
+        if (old := self._seen_2RHSK) is not None:
+            old = old if self._kept_rows is None else old.index_select(1, self._kept_rows)
+            new_2RHTK = torch.cat([old, new_2RHTK], dim=3)
+        self._seen_2RHSK, self._kept_rows = new_2RHTK, None
+        return new_2RHTK
+
+
 def projection(inputs: int, outputs: int, std: float | None = None) -> nn.Linear:
-    linear = nn.Linear(inputs, outputs, bias=False)
-    nn.init.normal_(linear.weight, std=std or inputs**-0.5)
-    return linear
+    matrix = Linear(inputs, outputs, bias=False)
+    nn.init.normal_(matrix.weight, std=std or inputs**-0.5)
+    return matrix
 
 
 def additive_mask(visible_RTS: Tensor) -> Tensor:
@@ -63,50 +75,52 @@ class Attention(nn.Module):
         self.output = projection(inner, width)
         self.watched: list[Tensor] | None = None
 
-    def attend_to_self(
-        self, hidden_ND: Tensor, layout: Layout, sight: Sight, past: KeysValues | None
-    ) -> tuple[Tensor, KeysValues]:
-        (bias_RHTS, rotation, windows), normed_ND = sight, self.norm(hidden_ND)
-        queries_RHTK, keys_RHTK, values_RHTK = self._project(normed_ND, layout, self.query, self.key, self.value)
+    def attend_to_self(self, hidden_ND: Tensor, sight: Sight, past: Past | None) -> Tensor:
+        seating, bias_RHTS, rotation, windows = sight
+        stacks = [self._project(self.norm(hidden_ND), seating, self.query, self.key, self.value)]
         if rotation is not None:
-            queries_RHTK, keys_RHTK = rotation(queries_RHTK), rotation(keys_RHTK)
-        new = KeysValues(keys_RHTK, values_RHTK)
-        seen = new if past is None else past.followed_by(new)
+            queries_RHTK, keys_RHTK, values_RHTK = stacks[0].unbind()
+            stacks = [torch.stack([rotation(queries_RHTK), rotation(keys_RHTK), values_RHTK])]
+        if past is not None:
+            stacks = [stacks[0][:1], past.followed_by(stacks[0][1:])]
         if windows is None:
-            return self._join(self._mix(queries_RHTK, seen, bias_RHTS), layout), seen
-        mixed_WHTK = self._mix(windows.queries(queries_RHTK), KeysValues(*map(windows.keys, seen)), bias_RHTS)
-        return self._join(windows.to_rows(mixed_WHTK), layout), seen
+            return self.output(seating.to_flat(self._mix(stacks, bias_RHTS)))
+        queries_RHTK, *seen = stacks[0].unbind()
+        stacks = [windows.queries(queries_RHTK)[None].contiguous(), torch.stack(list(map(windows.keys, seen)))]
+        return self.output(seating.to_flat(windows.to_rows(self._mix(stacks, bias_RHTS))))
 
-    def keys_values(self, memory_MD: Tensor, layout: Layout) -> KeysValues:
-        return KeysValues(*self._project(memory_MD, layout, self.key, self.value))
+    def keys_values(self, memory_MD: Tensor, seating: Seating) -> Tensor:
+        return self._project(memory_MD, seating, self.key, self.value)
 
-    def attend_to(self, memory: KeysValues, hidden_ND: Tensor, layout: Layout, bias_RHTS: Tensor) -> Tensor:
-        (queries_RHTK,) = self._project(self.norm(hidden_ND), layout, self.query)
-        return self._join(self._mix(queries_RHTK, memory, bias_RHTS), layout)
+    def attend_to(self, memory_2RHSK: Tensor, hidden_ND: Tensor, seating: Seating, bias_RHTS: Tensor) -> Tensor:
+        queries_1RHTK = self._project(self.norm(hidden_ND), seating, self.query)
+        return self.output(seating.to_flat(self._mix([queries_1RHTK, memory_2RHSK], bias_RHTS)))
 
-    def _project(self, hidden_ND: Tensor, layout: Layout, *linears: nn.Linear) -> tuple[Tensor, ...]:
-        if all(isinstance(linear, nn.Linear) for linear in linears):
+    def _project(self, hidden_ND: Tensor, seating: Seating, *matrices: nn.Linear) -> Tensor:
+        # With LoRA, there is more to each than its weight. With few tokens, joining the weights is the larger copy.
+        if len(matrices) == 1:
+            projected = matrices[0](hidden_ND)
+        elif all(isinstance(matrix, nn.Linear) for matrix in matrices) and hidden_ND.shape[0] >= hidden_ND.shape[1]:
             # One product for speed, but separate parameters, since Adafactor and Muon treat each matrix as a whole.
-            projected = F.linear(hidden_ND, torch.cat([linear.weight for linear in linears]))
-        else:  # with LoRA, there is more to each than its weight
-            projected = torch.cat([linear(hidden_ND) for linear in linears], dim=1)
-        parts_RLHK = layout.to_rows(projected).unflatten(2, (len(linears), self.heads, -1)).unbind(2)
-        return tuple(part.transpose(1, 2) for part in parts_RLHK)
+            projected = linear(hidden_ND, torch.cat([matrix.weight for matrix in matrices]))
+        else:
+            projected = torch.cat([matrix(hidden_ND) for matrix in matrices], dim=1)
+        return seating.to_heads(projected, len(matrices), self.heads)
 
-    def _mix(self, queries_RHTK: Tensor, seen: KeysValues, bias_RHTS: Tensor) -> Tensor:
-        if self.watched is not None:
-            self.watched.append((queries_RHTK @ seen.keys_RHSK.mT + bias_RHTS).softmax(-1))
-        dropout = self.dropout if self.training else 0.0
-        # The fused CPU kernel takes neither a learned bias nor dropout, and torch's fallback is slower than this.
-        cannot_fuse = queries_RHTK.is_cpu and (bias_RHTS.requires_grad or dropout)
+    def _mix(self, stacks: list[Tensor], bias_RHTS: Tensor) -> Tensor:
+        """The stacks hold the queries, keys and values between them."""
+        dropout, queries, keys = self.dropout if self.training else 0.0, stacks[0].shape[3], stacks[-1].shape[3]
+        is_ours_faster = bias_RHTS.requires_grad or dropout or min(queries, keys) < CPU_FUSED_FROM
+        if stacks[0].is_cpu and is_ours_faster and self.watched is None and not torch.compiler.is_compiling():
+            return mix(stacks, bias_RHTS, dropout)
+        queries_RHTK, keys_RHSK, values_RHSK = (member for stack in stacks for member in stack.unbind())
         # With one key, the queries' gradient is zero. Fused, it is rounding error, which Adafactor and Muon scale up.
-        if cannot_fuse or (self.training and seen.keys_RHSK.shape[2] == 1):
-            weights_RHTS = (queries_RHTK @ seen.keys_RHSK.mT).add_(bias_RHTS).softmax(-1)
-            return F.dropout(weights_RHTS, dropout) @ seen.values_RHSK
-        return F.scaled_dot_product_attention(queries_RHTK, *seen, bias_RHTS, dropout, scale=1.0)
-
-    def _join(self, mixed_RHTK: Tensor, layout: Layout) -> Tensor:
-        return self.output(layout.to_flat(mixed_RHTK.transpose(1, 2).flatten(2)))
+        if self.watched is None and not (self.training and keys == 1):
+            return F.scaled_dot_product_attention(queries_RHTK, keys_RHSK, values_RHSK, bias_RHTS, dropout, scale=1.0)
+        weights_RHTS = (queries_RHTK @ keys_RHSK.mT + bias_RHTS).softmax(-1)
+        if self.watched is not None:
+            self.watched.append(weights_RHTS)
+        return F.dropout(weights_RHTS, dropout) @ values_RHSK
 
 
 @contextmanager

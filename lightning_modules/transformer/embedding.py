@@ -4,8 +4,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lightning_modules.architectures.config import ModelConfig
-from lightning_modules.transformer.cross_entropy import cross_entropy
+from lightning_modules.kernels.cross_entropy import cross_entropy
+from lightning_modules.kernels.products import linear
 from lightning_modules.vocabulary import Rows
+
+SPARSE_FROM_ROWS = 8192
 
 
 class TokenEmbedding(nn.Module):
@@ -21,18 +24,25 @@ class TokenEmbedding(nn.Module):
             self.output_scale = config.d_model**-0.5
         self.source_table = None if config.share_embeddings else nn.Embedding(rows.source, config.d_model)
         self._target_rows = rows.target
+        self._is_always_output = self.output is None and config.family.generates
 
     def forward(self, tokens_N: Tensor) -> Tensor:
-        return self.table(tokens_N)
+        return self._look_up(self.table, tokens_N)
 
     def of_source(self, tokens_M: Tensor) -> Tensor:
-        return (self.source_table or self.table)(tokens_M)
+        return self._look_up(self.source_table or self.table, tokens_M)
 
     def logits(self, hidden_ND: Tensor) -> Tensor:
-        return F.linear(hidden_ND * self.output_scale, self._output_VD, self._bias_V)
+        return linear(hidden_ND * self.output_scale, self._output_VD, self._bias_V)
 
     def loss(self, hidden_ND: Tensor, labels_N: Tensor, z_loss: float) -> tuple[Tensor, Tensor]:
         return cross_entropy(hidden_ND * self.output_scale, self._output_VD, labels_N, z_loss, self._bias_V)
+
+    def _look_up(self, table: nn.Embedding, tokens_N: Tensor) -> Tensor:
+        # The output layer gives the whole table a gradient. A sparse one is added to that, with no table of zeros.
+        if table is self.table and self._is_always_output and tokens_N.is_cpu and len(table.weight) >= SPARSE_FROM_ROWS:
+            return F.embedding(tokens_N, table.weight, sparse=True)
+        return table(tokens_N)
 
     @property
     def _output_VD(self) -> Tensor:

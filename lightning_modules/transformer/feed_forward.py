@@ -6,8 +6,9 @@ from functools import partial
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from lightning_modules.kernels.dropout import Dropout
+from lightning_modules.kernels.norm import RMSNorm
 from lightning_modules.transformer.attention import projection
-from lightning_modules.transformer.norm import RMSNorm
 
 _GATES: dict[str, Callable[[Tensor], Tensor]] = {"geglu": partial(F.gelu, approximate="tanh"), "swiglu": F.silu}
 
@@ -19,7 +20,7 @@ class FeedForward(nn.Module):
         self.norm = RMSNorm(d_model)
         self.gate = None if kind == "relu" else projection(d_model, width)
         self.widen = projection(d_model, width)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.narrow = projection(width, d_model)
         # The stack runs it as the next sub-layer. It is kept here so that stacks that share this one share it too.
         self.adapter: Adapter | None = None
@@ -27,8 +28,9 @@ class FeedForward(nn.Module):
     def forward(self, hidden_ND: Tensor) -> Tensor:
         normed_ND = self.norm(hidden_ND)
         wide = self.widen(normed_ND)
-        wide = wide.relu_() if self.gate is None else wide * _GATES[self.kind](self.gate(normed_ND))
-        return self.narrow(self.dropout(wide))
+        if self.gate is None:  # in this order, the ReLU and `narrow` keep the same tensor for the backward pass
+            return self.narrow(self.dropout(wide).relu_())
+        return self.narrow(self.dropout(wide * _GATES[self.kind](self.gate(normed_ND))))
 
 
 class Adapter(nn.Module):
@@ -38,7 +40,7 @@ class Adapter(nn.Module):
         super().__init__()
         self.norm = RMSNorm(d_model)
         self.down = projection(d_model, size)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
         self.up = nn.Linear(size, d_model, bias=False)
         nn.init.zeros_(self.up.weight)
 

@@ -67,22 +67,37 @@ def lay_out(*sides: Sequence[Tokens], pack: bool) -> list[Layout]:
     Rows fill from the right, so that an unpacked row ends where decoding continues it.
     """
     lengths = np.array([[len(tokens) for tokens in side] for side in sides]).T
-    width = lengths.max(axis=0)
-    rows, starts = _first_fit(lengths, width) if pack else (np.arange(len(lengths)), width - lengths)
+    longest = lengths.max(axis=0)
+    packing = _Packing(np.arange(len(lengths)), lengths, longest)
+    if pack:
+        # Short targets of one length, such as labels, share a row only if it is wider than the longest of them.
+        rooms = {tuple(longest.tolist()), (int(longest.max()),) * len(sides)}
+        packing = min(packing, *(_first_fit(lengths, room) for room in sorted(rooms)), key=_Packing.attended)
+    rows, starts, width = packing.rows, packing.width - packing.filled, packing.width
     return [_layout(lengths[:, side], rows, starts[:, side], width[side]) for side in range(len(sides))]
 
 
-def _first_fit(lengths: Tokens, width: Tokens) -> tuple[Tokens, Tokens]:
-    """Each example's row and first column. Long examples go first, and short ones fill the gaps."""
-    rows, starts = np.arange(len(lengths)), width - lengths
-    if (2 * lengths.min(axis=0) > width).any():  # no two fit together
-        return rows, starts
-    room = np.tile(width, (len(lengths), 1))
-    for example in np.argsort(-lengths.sum(axis=1), kind="stable"):
-        row = rows[example] = (room >= lengths[example]).all(axis=1).argmax()
-        room[row] -= lengths[example]
-        starts[example] = room[row]
-    return rows, starts
+class _Packing(NamedTuple):
+    rows: Tokens
+    """Of each example."""
+    filled: Tokens
+    """How much of its row, on each side, it and those before it take."""
+    width: Tokens
+
+    def attended(self) -> int:
+        """Pairs of slots, within each side and across them."""
+        return int((self.rows.max() + 1) * (self.width.sum() ** 2 + (self.width**2).sum()) // 2)
+
+
+def _first_fit(lengths: Tokens, room: tuple[int, ...]) -> _Packing:
+    """Long examples go first, and short ones fill the gaps."""
+    rows, filled = np.arange(len(lengths)), lengths.copy()
+    if (2 * lengths.min(axis=0) <= room).all():  # or else no two fit together
+        taken, most_taken = np.zeros_like(lengths), room - lengths
+        for example in np.argsort(-lengths.sum(axis=1), kind="stable").tolist():
+            row = rows[example] = (taken <= most_taken[example]).all(axis=1).argmax()
+            filled[example] = taken[row] = taken[row] + lengths[example]
+    return _Packing(rows, filled, filled.max(axis=0))
 
 
 def _layout(lengths: Tokens, rows: Tokens, starts: Tokens, width: int) -> Layout:

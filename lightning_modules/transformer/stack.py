@@ -1,32 +1,34 @@
 """A stack of T5 layers: RMS norm before each sub-layer, no biases, the same positions for all."""
 
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from lightning_modules.architectures.config import ModelConfig
-from lightning_modules.transformer.attention import Attention, KeysValues, Sight, additive_mask
+from lightning_modules.kernels.dropout import Dropout, dropout
+from lightning_modules.kernels.norm import RMSNorm
+from lightning_modules.kernels.products import round_rows, uses_onednn, with_rows
+from lightning_modules.transformer.attention import Attention, Past, Sight, additive_mask
+from lightning_modules.transformer.compiling import compiled, rounded_layout, rounded_mask
 from lightning_modules.transformer.feed_forward import FeedForward
 from lightning_modules.transformer.layout import Layout
-from lightning_modules.transformer.norm import RMSNorm
 from lightning_modules.transformer.positions import PositionBias, PositionVectors
 from lightning_modules.transformer.rotary import Rotation
+from lightning_modules.transformer.seating import Seating
 from lightning_modules.transformer.windows import Windows
-
-Cache = dict[int, KeysValues]
-"""What each layer's self-attention has seen so far."""
 
 
 class Memory(NamedTuple):
     """The encoder's output, as each decoder layer reads it."""
 
-    layers: list[KeysValues]
+    layers: list[Tensor]
+    """Keys and values, shaped 2RHSK."""
     mask_R1TS: Tensor
 
     def rows(self, rows: Tensor) -> "Memory":
-        return Memory([layer.rows(rows) for layer in self.layers], self.mask_R1TS[rows])
+        return Memory([layer.index_select(1, rows) for layer in self.layers], self.mask_R1TS.index_select(0, rows))
 
 
 class Stack(nn.Module):
@@ -44,9 +46,11 @@ class Stack(nn.Module):
             FeedForward(config.d_model, config.d_ff, config.dropout, config.feed_forward) for _ in range(depth)
         )
         self.norm = RMSNorm(config.d_model)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.local_radius = config.local_radius
         self.recomputes = False
+        self.compiled_shapes: str | None = None
+        self._widest = max(config.d_ff, 3 * config.attention_width)
 
     def share_weights_of(self, other: "Stack") -> None:
         """Share all but cross-attention. Each stack still reads the position table in its own direction."""
@@ -66,7 +70,10 @@ class Stack(nn.Module):
         return layers[::-1]
 
     def remember(self, encoded_MD: Tensor, layout: Layout, visible_RTS: Tensor) -> Memory:
-        layers = [cast(Attention, attention).keys_values(encoded_MD, layout) for attention in self.cross_attention]
+        if self._compiled_for == "static":
+            layout, visible_RTS = rounded_layout(layout), rounded_mask(visible_RTS)
+        encoded_MD, seating = self._seated(encoded_MD, layout)
+        layers = [cast(Attention, attention).keys_values(encoded_MD, seating) for attention in self.cross_attention]
         return Memory(layers, _in_attention_precision(additive_mask(visible_RTS)))
 
     def visible_to_encoder(self, layout: Layout) -> Tensor:
@@ -80,8 +87,8 @@ class Stack(nn.Module):
             hidden_ND = hidden_ND + self.positions(layout, None)
         if radius and length > 3 * radius:
             windows = Windows(radius, length)
-            return self._layers(hidden_ND, layout, self._sight(windows.visible(layout), windows))
-        return self._layers(hidden_ND, layout, self._sight(self.visible_to_encoder(layout)))
+            return self._layers(hidden_ND, layout, windows.visible(layout), windows)
+        return self._layers(hidden_ND, layout, self.visible_to_encoder(layout))
 
     def forward(
         self,
@@ -89,50 +96,85 @@ class Stack(nn.Module):
         layout: Layout,
         visible_RTS: Tensor,
         memory: Memory | None = None,
-        cache: Cache | None = None,
+        pasts: list[Past] | None = None,
     ) -> Tensor:
-        """A `cache` is read and extended in place."""
+        """`pasts`, one for each layer, are read and extended in place."""
         if isinstance(self.positions, PositionVectors):
             hidden_ND = hidden_ND + self.positions(layout, visible_RTS)
-        return self._layers(hidden_ND, layout, self._sight(visible_RTS), memory, cache)
+        return self._layers(hidden_ND, layout, visible_RTS, None, memory, pasts)
 
     def _layers(
-        self, hidden_ND: Tensor, layout: Layout, sight: Sight, memory: Memory | None = None, cache: Cache | None = None
+        self,
+        hidden_ND: Tensor,
+        layout: Layout,
+        visible_RTS: Tensor,
+        windows: Windows | None = None,
+        memory: Memory | None = None,
+        pasts: list[Past] | None = None,
     ) -> Tensor:
-        hidden_ND = self.dropout(hidden_ND)
-        for layer in range(len(self.feed_forward)):
+        tokens, rate = len(hidden_ND), self.dropout.p if self.training else 0.0
+        if self._compiled_for == "static" and windows is None:
+            layout, visible_RTS = rounded_layout(layout), rounded_mask(visible_RTS)
+        run_layer = compiled(_layer, self._compiled_for) if self._compiled_for else _layer
+        hidden_ND, seating = self._seated(self.dropout(hidden_ND), layout)
+        sight = self._sight(seating, visible_RTS, windows)
+        for layer, (attention, feed_forward) in enumerate(zip(self.self_attention, self.feed_forward, strict=True)):
+            reading = memory and _Reading(self.cross_attention[layer], memory.layers[layer], memory.mask_R1TS)
+            arguments: Any = hidden_ND, attention, reading, feed_forward, rate, sight, pasts and pasts[layer]
             if self.recomputes and torch.is_grad_enabled():
-                hidden_ND = checkpoint(self._layer, layer, hidden_ND, layout, sight, memory, None, use_reentrant=False)
+                hidden_ND = checkpoint(run_layer, *arguments, use_reentrant=False)
             else:
-                hidden_ND = self._layer(layer, hidden_ND, layout, sight, memory, cache)
-        return self.dropout(self.norm(hidden_ND))
+                hidden_ND = run_layer(*arguments)
+        return self.dropout(self.norm(hidden_ND))[:tokens]
 
-    def _layer(
-        self, layer: int, hidden_ND: Tensor, layout: Layout, sight: Sight, memory: Memory | None, cache: Cache | None
-    ) -> Tensor:
-        attention = cast(Attention, self.self_attention[layer])
-        update_ND, seen = attention.attend_to_self(hidden_ND, layout, sight, (cache or {}).get(layer))
-        if cache is not None:
-            cache[layer] = seen
-        hidden_ND = hidden_ND + self.dropout(update_ND)
-        if memory is not None:
-            attention = cast(Attention, self.cross_attention[layer])
-            update_ND = attention.attend_to(memory.layers[layer], hidden_ND, layout, memory.mask_R1TS)
-            hidden_ND = hidden_ND + self.dropout(update_ND)
-        feed_forward = cast(FeedForward, self.feed_forward[layer])
-        hidden_ND = hidden_ND + self.dropout(feed_forward(hidden_ND))
-        if feed_forward.adapter is not None:
-            hidden_ND = hidden_ND + self.dropout(feed_forward.adapter(hidden_ND))
-        return hidden_ND
+    @property
+    def _compiled_for(self) -> str | None:
+        """Only training is compiled. Checks and decoding meet too many shapes, too few times."""
+        return self.compiled_shapes if self.training and torch.is_grad_enabled() else None
 
-    def _sight(self, visible_RTS: Tensor, windows: Windows | None = None) -> Sight:
+    def _seated(self, hidden_ND: Tensor, layout: Layout) -> tuple[Tensor, Seating]:
+        """Spare tokens are added once here, and not by each product."""
+        for_onednn = layout.examples_RL.shape[1] > 1 and uses_onednn(hidden_ND, self._widest)
+        length = round_rows(len(hidden_ND)) if for_onednn or self._compiled_for == "static" else len(hidden_ND)
+        return with_rows(hidden_ND, length), Seating.of(layout, length, compiled=bool(self._compiled_for))
+
+    def _sight(self, seating: Seating, visible_RTS: Tensor, windows: Windows | None) -> Sight:
         mask_R1TS, device = additive_mask(visible_RTS), visible_RTS.device
         queries, keys = (windows.length, windows.length) if windows else visible_RTS.shape[1:]
         if isinstance(self.positions, PositionBias):
             bias_HTS = self.positions.at(windows.offsets(device)) if windows else self.positions(queries, keys)
-            return Sight(_in_attention_precision(bias_HTS + mask_R1TS), None, windows)
+            return Sight(seating, _in_attention_precision(bias_HTS + mask_R1TS), None, windows)
         rotation = None if self.positions else Rotation.of_last(queries, keys, self.head_width, device)
-        return Sight(_in_attention_precision(mask_R1TS), rotation, windows)
+        return Sight(seating, _in_attention_precision(mask_R1TS), rotation, windows)
+
+
+class _Reading(NamedTuple):
+    """One layer's cross-attention, and what it attends to."""
+
+    attention: Any
+    memory_2RHSK: Tensor
+    mask_R1TS: Tensor
+
+
+def _layer(
+    hidden_ND: Tensor,
+    attention: Attention,
+    reading: _Reading | None,
+    feed_forward: FeedForward,
+    rate: float,
+    sight: Sight,
+    past: Past | None,
+) -> Tensor:
+    hidden_ND = hidden_ND + dropout(attention.attend_to_self(hidden_ND, sight, past), rate)
+    if reading is not None:
+        across, memory_2RHSK, mask_R1TS = reading
+        # The beams of an example are neighbours, and share its row of the memory.
+        seating = sight.seating._replace(rows=mask_R1TS.shape[0])
+        hidden_ND = hidden_ND + dropout(across.attend_to(memory_2RHSK, hidden_ND, seating, mask_R1TS), rate)
+    hidden_ND = hidden_ND + dropout(feed_forward(hidden_ND), rate)
+    if feed_forward.adapter is not None:
+        hidden_ND = hidden_ND + dropout(feed_forward.adapter(hidden_ND), rate)
+    return hidden_ND
 
 
 def _in_attention_precision(bias: Tensor) -> Tensor:

@@ -8,7 +8,8 @@ from dataclasses import asdict
 
 import pytest
 
-from benchmark.sweep.launcher import job_for, worker_environment
+from benchmark.steps.environment import worker_environment
+from benchmark.sweep.launcher import job_for
 from benchmark.sweep.opening import open_sweep
 from benchmark.workspace import WEIGHTS, Workspace
 from tests.cluster.hosts import slurm_cluster, two_hosts

@@ -110,6 +110,7 @@ CHANGES = {
     "devices": (2, NOTHING),
     "checkpoint_seconds": (1, NOTHING),
     "checkpoint_activations": (True, NOTHING),
+    "compile": (True, NOTHING),
     "pretrain.mixture.corpora": (["snippets"], EVERYTHING),
     "finetune.shots": (1, TASK_DATA),
     "evaluate.shots": (1, SCORED_DATA),

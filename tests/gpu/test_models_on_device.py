@@ -68,6 +68,17 @@ def test_fp32_logits_and_gradients_agree_with_the_cpu(model, on_cpu, pairs):
     assert_agree(loss_and_gradients(model, pairs), loss_and_gradients(on_cpu, pairs), 1e-3)
 
 
+@PRECISIONS
+@pytest.mark.parametrize("shapes", ["static", "dynamic"])
+def test_compiled_layers_agree_with_plain_ones(device, architecture, pairs, shapes, bf16, tolerance):
+    torch.manual_seed(0)
+    plain = ModelConfig(architecture, layers=2, d_model=64, d_ff=128, heads=2, dropout=0.0).build(64).to(device)
+    fast = copy.deepcopy(plain)
+    fast.compile_layers(shapes)
+    for some in (pairs, pairs[1:]):
+        assert_agree(loss_and_gradients(fast, some, bf16=bf16), loss_and_gradients(plain, some), tolerance)
+
+
 def test_fp32_predictions_agree_with_the_cpu(model, on_cpu, pairs):
     inputs = [pair.inputs for pair in pairs]
     assert greedy(model, inputs, 8) == greedy(on_cpu, inputs, 8)

@@ -61,3 +61,15 @@ def ending_model(tiny_model, pairs):
         return model.eval()
 
     return build
+
+
+@pytest.fixture(params=["torch", "oneDNN"])
+def either_library(request, monkeypatch):
+    """Every product goes through it, whatever its size and the processor."""
+    from lightning_modules.kernels import products
+
+    if request.param == "oneDNN" and not torch.backends.mkldnn.is_available():
+        pytest.skip("this build of torch has no oneDNN")
+    monkeypatch.setattr(products, "ONEDNN_IS_FASTER", request.param == "oneDNN")
+    monkeypatch.setattr(products, "LEAST_WEIGHTS", 1)
+    monkeypatch.setattr(products, "LEAST_MULTIPLICATIONS", 1)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from transformers import AutoTokenizer, T5ForConditionalGeneration
 
+from benchmark.speed.baseline import PaperPenalty
 from lightning_modules.beam_search import beam_search
 from lightning_modules.transformer.t5_weights import from_t5
 from tests.t5_models import T5_SMALL, cached_or_skip
@@ -20,13 +21,6 @@ TEXTS = [
     "The <extra_id_0> walks in <extra_id_1> park",
 ]
 SEARCHES = [(2, 0.6), (4, 0.6), (8, 0.6), (4, 0.0), (4, 2.0)]
-
-
-class PaperPenalty(float):
-    """transformers divides by `length ** length_penalty`. With this as the exponent, that is the paper's divisor."""
-
-    def __rpow__(self, length):
-        return ((5 + length) / 6) ** float(self)
 
 
 @pytest.fixture(scope="module")

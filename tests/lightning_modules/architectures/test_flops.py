@@ -35,7 +35,7 @@ def counted(config, rows, lengths, adapter_size=None, plain_loss=False):
     # The counter takes the CPU's fused attention for free, so attention must run as plain matrix products.
     with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         loss(batch)[0].backward()
-    assert set(map(str, counter.get_flop_counts()["Global"])) <= {"aten.mm", "aten.bmm", "aten.addmm"}
+    assert set(map(str, counter.get_flop_counts()["Global"])) <= {"aten.mm", "aten.bmm", "aten.addmm", "aten.baddbmm"}
     return counter.get_total_flops() / len(lengths)
 
 

@@ -20,7 +20,7 @@ def test_blocks_give_what_a_banded_mask_gives(tiny_model, pairs, positions, radi
     outputs = [encoder.encode(hidden, layout)]
     if positions == "learned":  # the plain call would count positions from the edge of the band
         within = torch.cat([torch.arange(len(pair.inputs) + 1) for pair in pairs])
-        outputs.append(encoder._layers(hidden + encoder.positions.table(within), layout, encoder._sight(banded)))
+        outputs.append(encoder._layers(hidden + encoder.positions.table(within), layout, banded))
     else:
         outputs.append(encoder(hidden, layout, banded))
     torch.testing.assert_close(*outputs, atol=1e-5, rtol=1e-5)

@@ -14,9 +14,16 @@ class RMSNorm(nn.RMSNorm):
         super().__init__(width, eps=NORM_EPSILON)
 
     def forward(self, hidden_ND: Tensor) -> Tensor:
-        if hidden_ND.is_cpu and hidden_ND.requires_grad and hidden_ND.dtype == self.weight.dtype:
+        if not hidden_ND.is_cpu or hidden_ND.dtype != self.weight.dtype or torch.compiler.is_compiling():
+            return super().forward(hidden_ND)
+        if torch.is_grad_enabled():
             return _CpuRMSNorm.apply(hidden_ND, self.weight)
-        return super().forward(hidden_ND)
+        return (hidden_ND * _scale(hidden_ND)).mul_(self.weight)
+
+
+def _scale(hidden_ND: Tensor) -> Tensor:
+    length_N1 = torch.linalg.vector_norm(hidden_ND, dim=1, keepdim=True)
+    return length_N1.square_().div_(hidden_ND.shape[1]).add_(NORM_EPSILON).rsqrt_()
 
 
 class _CpuRMSNorm(torch.autograd.Function):
@@ -24,8 +31,7 @@ class _CpuRMSNorm(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, hidden_ND: Tensor, weight_D: Tensor) -> Tensor:
-        length_N1 = torch.linalg.vector_norm(hidden_ND, dim=1, keepdim=True)
-        scale_N1 = length_N1.square_().div_(len(weight_D)).add_(NORM_EPSILON).rsqrt_()
+        scale_N1 = _scale(hidden_ND)
         normed_ND = hidden_ND * scale_N1
         ctx.save_for_backward(normed_ND, scale_N1, weight_D)
         return normed_ND * weight_D

@@ -2,10 +2,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from lightning_modules.transformer.cross_entropy import (
+from lightning_modules.kernels.cross_entropy import (
     CPU_CHUNK_TOKENS,
     GPU_CHUNK_TOKENS,
-    ONEDNN_LEAST_ROWS,
     cross_entropy,
 )
 
@@ -53,9 +52,9 @@ def test_autocast_rounds_the_products_but_not_the_loss(device, tokens):
         assert (our_gradient - their_gradient).norm() < 0.01 * their_gradient.norm()
 
 
-@pytest.mark.parametrize("rows", [50, ONEDNN_LEAST_ROWS + 3])
-@pytest.mark.parametrize("tokens", [1, CPU_CHUNK_TOKENS + 1])
-def test_a_bias_and_a_large_vocabulary_match_torch(rows, tokens):
+@pytest.mark.parametrize("rows", [50, 5003])
+@pytest.mark.parametrize("tokens", [1, CPU_CHUNK_TOKENS + 123])
+def test_a_bias_and_a_large_vocabulary_match_torch(rows, tokens, either_library):
     torch.manual_seed(0)
     hidden, output, bias = (torch.randn(*shape, requires_grad=True) for shape in ((tokens, 8), (rows, 8), (rows,)))
     labels = torch.randint(rows, (tokens,))

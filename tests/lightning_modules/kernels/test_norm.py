@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from lightning_modules.transformer.norm import RMSNorm
+from lightning_modules.kernels.norm import RMSNorm
 
 
 def output_and_gradients(norm, spread):

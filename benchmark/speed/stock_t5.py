@@ -1,0 +1,86 @@
+"""Our settings, as a user of stock transformers and torch would write them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+from transformers import T5Config, T5ForConditionalGeneration
+from transformers.optimization import Adafactor
+
+from lightning_modules.architectures.config import ModelConfig
+from lightning_modules.objectives.objective import Pair
+from lightning_modules.optimizers.config import MUON_ADAM_RATE, MUON_POSITION_RATE, OptimizerConfig
+from lightning_modules.vocabulary import EOS, PAD, Tokens, embedding_rows
+
+IGNORED = -100
+
+
+def stock_model(model: ModelConfig, vocabulary_size: int) -> T5ForConditionalGeneration:
+    settings: dict[str, Any] = {
+        "vocab_size": embedding_rows(vocabulary_size),
+        "num_layers": model.layers,
+        "d_model": model.d_model,
+        "d_ff": model.d_ff,
+        "num_heads": model.heads,
+        "d_kv": model.d_model // model.heads,
+        "dropout_rate": model.dropout,
+        "decoder_start_token_id": PAD,
+        "attn_implementation": "sdpa",
+    }
+    return T5ForConditionalGeneration(T5Config(**settings))
+
+
+def stock_optimizer(model: nn.Module, config: OptimizerConfig) -> torch.optim.Optimizer:
+    if config.name == "adafactor":
+        return Adafactor(model.parameters(), lr=config.lr, relative_step=False, scale_parameter=True)
+    if config.name == "muon":
+        return _MuonAndAdam(model, config)
+    return torch.optim.AdamW(model.parameters(), config.lr, weight_decay=config.weight_decay, fused=True)
+
+
+def stock_schedule(optimizer: torch.optim.Optimizer, config: OptimizerConfig, steps: int) -> Any:
+    return torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: config.rate_factor(done + 1, steps))
+
+
+def padded(sequences: Iterable[Tokens], filler: int = PAD) -> Tensor:
+    """With their end tokens, and as long as the longest."""
+    rows = [torch.tensor([*tokens.tolist(), EOS]) for tokens in sequences]
+    return pad_sequence(rows, batch_first=True, padding_value=filler)
+
+
+def padded_batch(pairs: Sequence[Pair]) -> dict[str, Tensor]:
+    inputs_BS = padded(pair.inputs for pair in pairs)
+    labels_BT = padded((pair.targets for pair in pairs), IGNORED)
+    return {"input_ids": inputs_BS, "attention_mask": inputs_BS != PAD, "labels": labels_BT}
+
+
+class _MuonAndAdam(torch.optim.Optimizer):
+    """torch's Muon takes only matrices, and a schedule or a Trainer only one optimizer. The rates are ours."""
+
+    def __init__(self, model: Any, config: OptimizerConfig) -> None:
+        def named(*marks: str) -> list[nn.Parameter]:
+            return [each for name, each in model.named_parameters() if any(mark in name for mark in marks)]
+
+        lr, decay, query_rate = config.lr, config.weight_decay, model.config.d_kv**-0.5
+        matrices = [
+            {"params": named(".q."), "lr": lr * query_rate, "weight_decay": decay / query_rate},
+            {"params": named(".k.", ".v.", ".o.", ".wi.", ".wo."), "lr": lr, "weight_decay": decay},
+        ]
+        others = [
+            {"params": named("shared"), "lr": lr * MUON_ADAM_RATE * config.embedding_factor},
+            {"params": named("layer_norm"), "lr": lr * MUON_ADAM_RATE},
+            {"params": named("relative_attention_bias"), "lr": lr * MUON_POSITION_RATE},
+        ]
+        self._parts = [torch.optim.Muon(matrices), torch.optim.AdamW(others, weight_decay=0, fused=True)]
+        super().__init__([group for part in self._parts for group in part.param_groups], {})
+
+    def step(self, closure: Any = None) -> Any:
+        # A Trainer replaces the groups with copies, and the schedule then changes only those.
+        for group, scheduled in zip(
+            (each for part in self._parts for each in part.param_groups), self.param_groups, strict=True
+        ):
+            group["lr"] = scheduled["lr"]
+        for part in self._parts:
+            part.step()
