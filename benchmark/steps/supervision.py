@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from benchmark.steps.selection import Selector
 
 CURVE_POINTS = 200
+BEAT_SECONDS = 0.5
 
 
 class Supervisor(Callback):
@@ -41,6 +42,7 @@ class Supervisor(Callback):
             self._saved = torch.load(folder / CHECKPOINT, map_location="cpu", weights_only=True)
         self.first_step = self.step = int(self._saved.get("step", 0))
         self.curve: list[dict[str, float]] = self._saved.get("curve", [])
+        self._written_points = len(self.curve)
         self._loss_sum: Tensor | float = self._saved.get("loss_sum", 0.0) if ranks.RANK == 0 else 0.0
         self._saved_at = self._beat_at = time.monotonic()
         self._started = self._saved_at - self._saved.get("seconds", 0.0)
@@ -90,6 +92,7 @@ class Supervisor(Callback):
         if is_last or self.step == 1 or self.step % math.ceil(self._steps / CURVE_POINTS) == 0:
             self._add_point()
         if is_last or not math.isfinite(self.curve[-1]["loss"]):
+            self._write_points()
             trainer.should_stop = True
             return
         now = time.monotonic()
@@ -97,7 +100,9 @@ class Supervisor(Callback):
         if signalled or due:
             self._save(trainer, pl_module)
         self.interrupted = trainer.should_stop = bool(signalled)
-        if ranks.RANK == 0 and now - self._beat_at >= 0.5:
+        if signalled or due or self.step == 1 or now - self._beat_at >= BEAT_SECONDS:
+            self._write_points()
+        if ranks.RANK == 0 and now - self._beat_at >= BEAT_SECONDS:
             self._beat_at = now
             (self._folder / HEARTBEAT).write_text(json.dumps({"step": self.step, "steps": self._steps}))
 
@@ -107,9 +112,12 @@ class Supervisor(Callback):
         (loss_sum,), self._loss_sum = ranks.summed(float(self._loss_sum)), 0.0
         rate = self._optimizer.lr * self._optimizer.rate_factor(self.step, self._steps)
         self.curve.append({"step": self.step, "loss": loss_sum / since, "lr": rate, "seconds": round(self.seconds, 3)})
-        if ranks.RANK == 0:
+
+    def _write_points(self) -> None:
+        if ranks.RANK == 0 and (new := self.curve[self._written_points :]):
             with (self._folder / PROGRESS).open("a") as file:
-                file.write(json.dumps(self.curve[-1]) + "\n")
+                file.writelines(json.dumps(point) + "\n" for point in new)
+            self._written_points = len(self.curve)
 
     def _save(self, trainer: Trainer, pl_module: LightningModule) -> None:
         (loss_sum,) = ranks.summed(float(self._loss_sum))

@@ -15,6 +15,8 @@ from benchmark.tracking.snapshot import Snapshot
 from benchmark.tracking.store import Store
 
 ROUND_SECONDS = 3.0
+# A round costs the workers some of their CPU, so rounds grow rarer, to this many times as long.
+MOST_SLOWING = 6
 RETRY_SECONDS = 10.0
 # After Ctrl-C: the time for snapshots, and then the time to mark what was running as stopped.
 HURRIED_FLUSH_SECONDS = 2.0
@@ -70,9 +72,11 @@ class Mirror:
             with suppress(OSError):
                 cleanup.enter_context(logging_to(self._log_file))
             cleanup.callback(self._store.disconnect)
-            last_round = False
+            last_round, rounds = False, 0
             while not last_round:
-                last_round = self._closing.wait(RETRY_SECONDS if self._behind else ROUND_SECONDS)
+                rounds += 1
+                pause = ROUND_SECONDS * min(rounds, MOST_SLOWING)
+                last_round = self._closing.wait(RETRY_SECONDS if self._behind else pause)
                 # If the store worked until now, our view of it may only be stale: a run was deleted in the UI, say.
                 self._round(last_round, second_chance=bool(self._written))
 
