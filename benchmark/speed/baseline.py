@@ -57,7 +57,11 @@ def decode(work: Decoding) -> Round:
     watch = _begin(work)
     model: Any = T5ForConditionalGeneration.from_pretrained(work.weights)
     model.to(work.device)
-    search = {"num_beams": work.beams, "length_penalty": PaperPenalty(work.length_penalty)} if work.beams > 1 else {}
+    search = {}
+    if work.beams > 1:
+        # "never" is the exact search, as ours is: it goes on while a beam can still win.
+        penalty = PaperPenalty(work.length_penalty)
+        search = {"num_beams": work.beams, "length_penalty": penalty, "early_stopping": "never"}
 
     def written(batch: list[Any]) -> list[list[int]]:
         inputs_BS = padded(batch).to(work.device)

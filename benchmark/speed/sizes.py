@@ -40,10 +40,10 @@ DEMO = Size(
     vocabulary_size=1152,
     threads=1,
     pretrain=Stage(
-        OptimizerConfig("muon", weight_decay=0.3, embedding_factor=3), 32, 32, steps=60, objective=ReplaceSpans()
+        OptimizerConfig("muon", weight_decay=0.3, embedding_factor=3), 32, 32, steps=120, objective=ReplaceSpans()
     ),
     finetune=Stage(
-        OptimizerConfig("muon", lr=0.025, weight_decay=0.4, embedding_factor=5), 24, 128, steps=60, target_length=64
+        OptimizerConfig("muon", lr=0.025, weight_decay=0.4, embedding_factor=5), 24, 128, steps=100, target_length=64
     ),
 )
 T5_SMALL = Size(

@@ -1,7 +1,9 @@
 """Our settings, as a user of stock transformers and torch would write them."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +17,7 @@ from lightning_modules.optimizers.config import MUON_ADAM_RATE, MUON_POSITION_RA
 from lightning_modules.vocabulary import EOS, PAD, Tokens, embedding_rows
 
 IGNORED = -100
+CPU_HAS_BF16 = any(has for name, has in torch.cpu.get_capabilities().items() if "bf16" in name)
 
 
 def stock_model(model: ModelConfig, vocabulary_size: int) -> T5ForConditionalGeneration:
@@ -73,6 +76,7 @@ class _MuonAndAdam(torch.optim.Optimizer):
             {"params": named("layer_norm"), "lr": lr * MUON_ADAM_RATE},
             {"params": named("relative_attention_bias"), "lr": lr * MUON_POSITION_RATE},
         ]
+        self._emulates_bf16 = model.device.type == "cpu" and not CPU_HAS_BF16
         self._parts = [torch.optim.Muon(matrices), torch.optim.AdamW(others, weight_decay=0, fused=True)]
         super().__init__([group for part in self._parts for group in part.param_groups], {})
 
@@ -82,5 +86,7 @@ class _MuonAndAdam(torch.optim.Optimizer):
             (each for part in self._parts for each in part.param_groups), self.param_groups, strict=True
         ):
             group["lr"] = scheduled["lr"]
-        for part in self._parts:
-            part.step()
+        # torch's Muon always works in bf16. Where that is emulated it stays in fp32, or the ratio would rest on it.
+        with patch.object(Tensor, "bfloat16", Tensor.clone) if self._emulates_bf16 else nullcontext():
+            for part in self._parts:
+                part.step()

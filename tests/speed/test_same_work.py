@@ -37,9 +37,12 @@ def copying(tmp_path):
     return build
 
 
-# torch's Muon rounds its updates to bf16.
-@pytest.mark.parametrize(("name", "tolerance"), [("adafactor", 1e-4), ("adamw", 1e-3), ("muon", 1e-2)])
-def test_from_the_same_weights_both_sides_have_the_same_curve(copying, monkeypatch, name, tolerance):
+@pytest.mark.parametrize(
+    ("name", "has_bf16", "tolerance"),
+    [("adafactor", True, 1e-4), ("adamw", True, 1e-3), ("muon", True, 1e-2), ("muon", False, 1e-4)],
+)
+def test_from_the_same_weights_both_sides_have_the_same_curve(copying, monkeypatch, name, has_bf16, tolerance):
+    monkeypatch.setattr("benchmark.speed.stock_t5.CPU_HAS_BF16", has_bf16)  # torch's Muon rounds its updates to it
     work = copying(OptimizerConfig(name, warmup_steps=3, embedding_factor=3 if name == "muon" else 1), steps=15)
 
     def with_our_weights(model, vocabulary_size):
