@@ -146,6 +146,12 @@ class Workspace:
                 return beat["step"], beat["steps"]
         return None
 
+    def curve(self, step_id: str) -> list[dict[str, Any]]:
+        """Of a finished training step: the `step`, `loss`, `lr` and `seconds` at each point."""
+        with suppress(FileNotFoundError):
+            return [json.loads(line) for line in (self.step(step_id) / PROGRESS).read_bytes().splitlines()]
+        return []
+
     def failure(self, step_id: str) -> Failure | None:
         found = read_json(self._failure_file(step_id))
         return Failure(**found) if found else None

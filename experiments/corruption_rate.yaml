@@ -1,5 +1,6 @@
 title: Does the corruption rate matter?
 baseline: rate_15
+costs: [flops, target_length, step_time]
 arms:
   rate_10: {pretrain.objective: {name: replace_spans, rate: 0.10}}
   rate_15: {pretrain.objective: {name: replace_spans, rate: 0.15}}

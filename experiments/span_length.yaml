@@ -4,6 +4,7 @@ baseline: independent
 scales:  # longer inputs, and as many tokens in a step: 32 tokens have no room for spans of these lengths
   smoke: {pretrain.input_length: 128, pretrain.batch_size: 2}
   demo: {pretrain.input_length: 128, pretrain.batch_size: 8}
+costs: [flops, target_length, step_time]
 arms:
   independent: {pretrain.objective: replace_spans}
   span_2: {pretrain.objective: {name: span_corruption, mean_span: 2}}

@@ -11,6 +11,7 @@ from benchmark.experiment.schema import KEYS, STAGES, TOP_KEYS, leaf_key
 from benchmark.experiment.settings import Budget
 from benchmark.experiment.tasks import TASK_KEYS
 from benchmark.metrics import METRICS
+from benchmark.report.costs import COSTS
 from lightning_modules.architectures.config import ARCHITECTURES
 from lightning_modules.objectives import OBJECTIVES
 from lightning_modules.optimizers.config import DEFAULTS as OPTIMIZERS
@@ -97,6 +98,10 @@ class _Document:
             ),
             "paper": ("The table of the T5 paper that the file repeats.", _fixed({"table": count, "rows": {}})),
             "quoted": ("Others' figures, to show beside ours.", _fixed({"source": {}, "task": {}, "figures": {}})),
+            "costs": (
+                "The table's columns before the scores.",
+                {"type": ["array", "string"], "items": {"enum": list(COSTS)}},
+            ),
             "private": ("Keeps the data's text out of reports, MLflow and logs.", _TYPES[bool]),
         }
         described = {key: {"description": text, **_either(schema, _NULL)} for key, (text, schema) in known.items()}

@@ -25,6 +25,8 @@ from benchmark.experiment.settings import AS_BASELINE
 from benchmark.experiment.tasks import Task, read_tasks
 from benchmark.experiment.tuning import Tuning, read_tuning
 from benchmark.experiment.writability import check_writable
+from benchmark.report.costs import COSTS
+from benchmark.report.description import USUAL_COSTS
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -52,6 +54,7 @@ class Experiment:
     extended: Sequence[tuple[str, str]] = ()
     """The name and hash of each file that it builds on. Taken now, since a file can change during a long run."""
     is_private: bool = False
+    costs: Sequence[str] = USUAL_COSTS
     paper: PaperTable | None = None
     quoted: Quoted | None = None
     only_scores: bool = False
@@ -141,6 +144,7 @@ def _experiment(source: Source, name: str, files: list[File], options: Options) 
         folder=root.folder,
         extended=[(file.name, content_hash(file.path)) for file in files[-2::-1] if file.path],
         is_private="private" in given and scalars.switch(given["private"], "private"),
+        costs=[*dict.fromkeys(given["costs"].choices("cost", COSTS))] if "costs" in given else USUAL_COSTS,
         paper=_paper(files, lineups, top_rung),
         quoted=quoted,
         only_scores=options.split is not None and running[0].settings.evaluate.split == "test",

@@ -29,7 +29,7 @@ from lightning_modules.plugins import INTERNAL
 STAGES = ("pretrain", "finetune")
 TOP_KEYS = (
     *("title", "scale", "seeds", "baseline", "settings", "scales", "arms", "grid", "compare_within", "ladder"),
-    *("tune", "paper", "quoted", "private", "extends", "drop"),
+    *("tune", "paper", "quoted", "costs", "private", "extends", "drop"),
 )
 _SHORTHAND: dict[type, str] = {
     CorpusSettings: "path",

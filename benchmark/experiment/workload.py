@@ -110,6 +110,12 @@ def corpus_load(spec: Spec, embedding_rows: Rows, tokens: int) -> Load:
     return Load(tokens // window, min(length, tokens + 1), flops)
 
 
+def mean_target_length(spec: Spec) -> float:
+    """Of an example of the corpus, with its end token."""
+    length, objective = spec["corpus"]["input_length"], ObjectiveSettings(**spec["corpus"]["objective"]).build()
+    return fmean(target for _, target in _simulated_lengths(objective, length, objective.raw_length(length)))
+
+
 def repeated_tokens(spec: Spec, steps: int, available: int | None) -> int:
     """How much of the corpus's start that many steps go over `repeats` times. Raises InputError if it lacks that."""
     corpus, draws = spec["corpus"], steps * spec["batch_size"]

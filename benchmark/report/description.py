@@ -6,6 +6,8 @@ from typing import Any
 
 from benchmark.experiment.axes import Axes
 
+USUAL_COSTS = ("parameters", "flops")
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -56,6 +58,9 @@ class Size:
     parameters: int
     flops: float
     tokens: float
+    target_length: float | None = None
+    step_seconds: float | None = None
+    """These two are of pre-training, and are there only if the table shows them."""
 
 
 @dataclass(frozen=True)
@@ -150,6 +155,8 @@ class Description:
     """How to reproduce it: lines of text, by their topic."""
     not_applicable: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By arm, the tasks that its model cannot do. They have no rows in the results."""
+    costs: Sequence[str] = USUAL_COSTS
+    """The columns before the scores."""
 
     def applies(self, arm: str, task: str) -> bool:
         return task not in self.not_applicable.get(arm, ())

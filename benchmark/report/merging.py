@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from benchmark.report.description import Check, Description
+from benchmark.report.description import Check, Description, Size
 from benchmark.report.wording import in_prose, listing
 
 Value = TypeVar("Value")
@@ -37,7 +37,8 @@ def merged(parts: Sequence[Description]) -> Description:
         tokenizers=_by_task([part.tokenizers for part in parts]),
         examples=_by_task([part.examples for part in parts]),
         not_applicable=_joined(part.not_applicable for part in parts),
-        sizes=_joined(part.sizes for part in parts),
+        sizes=_joined([first.sizes, *map(_untimed, parts[1:])]),
+        costs=first.costs,
         checks=[*dict.fromkeys(check for part in parts for check in part.checks if check.is_concern), _UNCHECKED]
         * any(part.checks for part in parts),
     )
@@ -48,6 +49,11 @@ def _joined(mappings: Iterable[Mapping[str, Value]]) -> dict[str, Value]:
     for mapping in mappings:
         joined |= {key: value for key, value in mapping.items() if key not in joined}
     return joined
+
+
+def _untimed(part: Description) -> dict[str, Size]:
+    """Its times may be another machine's."""
+    return {arm: replace(size, step_seconds=None) for arm, size in part.sizes.items()}
 
 
 def _by_task(tables: Sequence[Mapping[str, Mapping[str, str]]]) -> dict[str, dict[str, str]]:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from benchmark.report import costs
 from benchmark.report.comparisons import Comparison
 from benchmark.report.description import Choice, Description, Problem
 from benchmark.report.difference import MOST_SEEDS, Obstacle
@@ -53,8 +54,7 @@ def on_scores(scores: Scores, description: Description, has_bold: bool) -> Itera
         yield f"Bold scores cannot be told from the best of their column{f' and {within}' * bool(within)}."
     if cells := [f"{arm} on {task}" for arm, tasks in description.not_applicable.items() for task in tasks]:
         yield f"Not applicable, as an encoder-only model has no trained head for the task: {listing(cells)}."
-    if description.sizes:
-        yield "FLOPs count all the training of one seed, on all tasks."
+    yield from costs.notes(description)
 
 
 def on_differences(scores: Scores, comparisons: Sequence[Comparison], description: Description) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from benchmark.report import notes
+from benchmark.report import costs, notes
 from benchmark.report.audit import audit
 from benchmark.report.comparisons import Comparison, among_the_best
 from benchmark.report.description import Check, Description
@@ -12,7 +12,6 @@ from benchmark.report.grid import Grid, decimals_for, mean_and_deviation, number
 from benchmark.report.quotations import beside_paper, beside_quoted
 from benchmark.report.scores import Score, Scores
 from benchmark.report.spread import spreads
-from benchmark.report.wording import abridged
 
 
 @dataclass(frozen=True)
@@ -100,12 +99,12 @@ def build_table(scores: Scores, comparisons: Sequence[Comparison], description: 
         first, *others = description.axes.levels.get(arm, [arm]) if len(axes) > 1 else [arm]
         levels = ["★ " * is_baseline + first, *others, *[""] * (len(axes) - 1 - len(others))]
         starts_group, group = len(axes) > 1 and group not in (None, first), first
-        rows.append(Row(arm, is_baseline, cells, levels, _costs(arm, description), starts_group))
+        rows.append(Row(arm, is_baseline, cells, levels, costs.cells(arm, description), starts_group))
     return Table(
         title=description.title + (" (partial)" if scores.partial else ""),
         finding=finding(comparisons),
         axes=axes,
-        costs=["parameters", "FLOPs"] if description.sizes else [],
+        costs=costs.headings(description),
         headings=[Heading(column.task, column.metric, column.direction) for column in scores.columns],
         rows=rows,
         warnings=list(notes.warnings(scores, comparisons, description)),
@@ -116,12 +115,6 @@ def build_table(scores: Scores, comparisons: Sequence[Comparison], description: 
         quoted=list(filter(None, _quoted(scores, rows, description))),
         spreads=list(spreads(scores.columns, {row.arm: row.label for row in rows}, decimals)),
     )
-
-
-def _costs(arm: str, description: Description) -> list[str]:
-    if size := description.sizes.get(arm):
-        return [abridged(size.parameters), abridged(size.flops)]
-    return ["", ""] if description.sizes else []
 
 
 def _quoted(scores: Scores, rows: Sequence[Row], description: Description) -> Iterator[Grid | None]:

@@ -1,23 +1,22 @@
 """What a sweep's report says beyond its scores."""
 
 from collections import defaultdict
-from statistics import fmean
 
 from benchmark.experiment import paper
 from benchmark.experiment.doubts import doubts
 from benchmark.experiment.planning import Run
-from benchmark.experiment.series import series
 from benchmark.experiment.step import digest
 from benchmark.metrics import PER_TOKEN
-from benchmark.report.description import Choice, Description, PaperScores, Problem, Quotation, Size
+from benchmark.report.description import Choice, Description, PaperScores, Problem, Quotation
 from benchmark.sweep import exhibits
+from benchmark.sweep.arm_sizes import arm_size
 from benchmark.sweep.audit import checks
 from benchmark.sweep.data_notes import data_notes
 from benchmark.sweep.method_notes import equal_mixtures, method_notes
 from benchmark.sweep.model_notes import model_notes, not_applicable, seen_tasks
 from benchmark.sweep.provenance import provenance
 from benchmark.sweep.snapshots import design
-from benchmark.sweep.sweep import ArmPlan, Sweep
+from benchmark.sweep.sweep import Sweep
 
 
 def describe(sweep: Sweep, with_details: set[str]) -> Description:
@@ -41,7 +40,8 @@ def describe(sweep: Sweep, with_details: set[str]) -> Description:
         lower_is_better={name: task.is_lower_better(name) for task in tasks for name in task.own_metrics},
         tokenizers=_tokenizers(runs),
         examples=_examples(runs),
-        sizes={name: size for name, plan in sweep.plans.items() if (size := _size(sweep, plan))},
+        sizes={name: size for name, plan in sweep.plans.items() if (size := arm_size(sweep, plan))},
+        costs=experiment.costs,
         checks=checks(sweep, runs),
         curves=exhibits.curves(sweep, shown),
         disagreements=[] if experiment.is_private else list(exhibits.disagreements(sweep, shown, with_details)),
@@ -98,20 +98,3 @@ def _examples(runs: list[Run]) -> dict[str, dict[str, str]]:
         for task in run.scores:
             by_task[task.name][run.arm.name] = digest(run.scored_examples(task))
     return dict(by_task)
-
-
-def _size(sweep: Sweep, plan: ArmPlan) -> Size | None:
-    """Early stopping makes seeds differ, so this is the mean of those that have all their training."""
-    result, sizes = sweep.workspace.result, []
-    for run in plan.runs if plan.is_final and not plan.arm.settings.model.plugin else ():
-        trained = [result(step_id) for step_id in {step.id: None for step in run.training().values()}]
-        models = [[result(each.id) for each in series(run.predictions(task).inputs, "model")] for task in run.scores]
-        if all(each and "diverged" not in each for each in trained) and all(map(all, models)):
-            parameters = max(sum(each["parameters"] for each in filter(None, members)) for members in models)
-            sizes.append(
-                [parameters, *(sum(each[key] for each in filter(None, trained)) for key in ("flops", "tokens"))]
-            )
-    if not sizes:
-        return None
-    parameters, flops, tokens = map(fmean, zip(*sizes, strict=True))
-    return Size(round(parameters), flops, tokens)

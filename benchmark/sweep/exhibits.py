@@ -1,10 +1,8 @@
 """What a report's page shows of the runs: their curves, masks and examples."""
 
-import json
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from statistics import fmean
 from typing import Any
 
@@ -18,7 +16,6 @@ from benchmark.prediction_file import evenly_spaced
 from benchmark.report.description import Curves, Disagreement, Mask, Sample
 from benchmark.sweep.generated import MOST_ARMS
 from benchmark.sweep.sweep import Sweep
-from benchmark.workspace import PROGRESS
 from lightning_modules.objectives.objective import Objective
 from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, Tokens, Vocabulary
 
@@ -57,10 +54,7 @@ def curves(sweep: Sweep, runs: list[Run]) -> list[Curves]:
 
 
 def _losses(sweep: Sweep, step_id: str) -> list[tuple[int, float]]:
-    records = []
-    with suppress(FileNotFoundError):
-        records = [json.loads(line) for line in (sweep.workspace.step(step_id) / PROGRESS).read_bytes().splitlines()]
-    finite = [record for record in records if math.isfinite(record["loss"])]
+    finite = [record for record in sweep.workspace.curve(step_id) if math.isfinite(record["loss"])]
     size = max(1, math.ceil(len(finite) / _CURVE_POINTS))
     parts = [finite[start : start + size] for start in range(0, len(finite), size)]
     return [(part[-1]["step"], round(fmean(record["loss"] for record in part), 4)) for part in parts]

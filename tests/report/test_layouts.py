@@ -99,3 +99,12 @@ def test_the_audit_names_arms_with_broken_or_missing_runs(results, report, arm):
     _, table = report(results(task={"base": [1, 2], "arm": arm}))
     assert ("**Concern:** Runs diverged, failed or are missing for arm." in table) == (arm[-1] not in (2, "pending"))
     assert "nothing is known of the arms' sizes" in table
+
+
+def test_the_costs_are_those_that_the_file_names(report, results):
+    sizes = {"base": Size(1, 2e9, 1, 113.96, 0.04567), "slow": Size(1, 3e9, 1, 7, 0.9996), "none": Size(1, 1e9, 1)}
+    frame = results(task={arm: [1, 2] for arm in sizes})
+    _, table = report(frame, sizes=sizes, costs=["step_time", "target_length", "flops"])
+    assert "| step time | target length | FLOPs |" in table
+    assert all(cells in table for cells in ("| 45.7 ms | 114.0 | 2G |", "| 1.00 s | 7.0 | 3G |", "|  |  | 1G |"))
+    assert "| FLOPs |" not in report(frame, sizes=sizes, costs=[])[1]

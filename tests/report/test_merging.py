@@ -5,7 +5,8 @@ from rich.console import Console
 
 from benchmark.errors import InputError
 from benchmark.experiment.axes import Axes
-from benchmark.report.description import Check, Description
+from benchmark.report.description import Check, Description, Size
+from benchmark.report.folder import read_record
 from benchmark.report.writing import write_report
 from benchmark.sweep.reporting import Stated, publish_again, publish_files
 
@@ -62,3 +63,12 @@ def test_a_ladders_folder_takes_an_added_arm_and_a_baseline_by_its_plain_name(fr
     assert all(row in table for row in ("| ★ short | lm |", "| ★ long | lm |", "| extra |  |"))
     with pytest.raises(InputError, match="other tools"):
         publish_again(tmp_path / "it", Stated(metrics=["nll"]), tmp_path / "out", QUIET)
+
+
+def test_step_times_of_separate_runs_do_not_share_a_column(frame, tmp_path):
+    for name, arm in {"one": "long/spans", "two": "long/lm"}.items():
+        timed = Description(**DESIGN | {"baseline": arm}, costs=["step_time"], sizes={arm: Size(1, 1, 1, 9, 0.5)})
+        write_report(frame[frame["arm"] == arm], timed, tmp_path / name)
+    paths = [tmp_path / name / "results.csv" for name in ("one", "two")]
+    sizes = read_record(publish_files(paths, Stated(), tmp_path / "out", QUIET)).description.sizes
+    assert sizes == {"long/spans": Size(1, 1, 1, 9, 0.5), "long/lm": Size(1, 1, 1, 9, None)}

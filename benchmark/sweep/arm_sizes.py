@@ -1,0 +1,47 @@
+"""What an arm's finished runs cost."""
+
+from dataclasses import replace
+from itertools import pairwise
+from statistics import fmean, median
+
+from benchmark.experiment.planning import is_pretraining
+from benchmark.experiment.series import series
+from benchmark.experiment.workload import Spec, mean_target_length
+from benchmark.report.description import Size
+from benchmark.sweep.sweep import ArmPlan, Sweep
+
+
+def arm_size(sweep: Sweep, plan: ArmPlan) -> Size | None:
+    """Early stopping makes seeds differ, so this is the mean of those that have all their training."""
+    result, sizes = sweep.workspace.result, []
+    pretraining: dict[str, Spec] = {}
+    for run in plan.runs if plan.is_final and not plan.arm.settings.model.plugin else ():
+        steps = {step.id: step for step in run.training().values()}
+        trained = [result(step_id) for step_id in steps]
+        models = [[result(each.id) for each in series(run.predictions(task).inputs, "model")] for task in run.scores]
+        if all(each and "diverged" not in each for each in trained) and all(map(all, models)):
+            parameters = max(sum(each["parameters"] for each in filter(None, members)) for members in models)
+            sizes.append(
+                [parameters, *(sum(each[key] for each in filter(None, trained)) for key in ("flops", "tokens"))]
+            )
+            pretraining |= {step_id: step.recipe.spec for step_id, step in steps.items() if is_pretraining(step)}
+    if not sizes:
+        return None
+    parameters, flops, tokens = map(fmean, zip(*sizes, strict=True))
+    size, asked = Size(round(parameters), flops, tokens), sweep.experiment.costs
+    if "target_length" in asked:
+        lengths = [
+            mean_target_length(spec)
+            for step_id, spec in pretraining.items()
+            # A corpus of one window may be shorter than that.
+            if "corpus" in spec and (result(step_id) or {})["examples"][0] > 1
+        ]
+        size = replace(size, target_length=fmean(lengths) if lengths else None)
+    if "step_time" in asked:  # only then, as the same runs would otherwise not give the same report
+        times = [
+            (later["seconds"] - earlier["seconds"]) / (later["step"] - earlier["step"])
+            for step_id in pretraining
+            for earlier, later in pairwise(sweep.workspace.curve(step_id))
+        ]
+        size = replace(size, step_seconds=median(times) if times else None)
+    return size
