@@ -64,7 +64,7 @@ def read_delimited(
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     lines = read_lines(path, encoding)
     top, overlong = _top(lines)
-    header = _find_header([text for _, text in top], columns, usual_separator, path)
+    header = find_header([text for _, text in top], columns, usual_separator, path)
     if header is None:
         if overlong:
             raise InputError(
@@ -100,7 +100,7 @@ def _top(lines: Lines) -> tuple[list[tuple[int, str]], list[tuple[int, str]]]:
     return top, []
 
 
-def _find_header(top: list[str], columns: Sequence[str], usual_separator: str, path: Path) -> _Header | None:
+def find_header(top: list[str], columns: Sequence[str], usual_separator: str, path: Path) -> _Header | None:
     declared = _SEPARATOR_LINE.fullmatch(top[0]) if top else None
     separators = declared[1] if declared and declared[1] not in '"\r' else usual_separator + ",;\t|"
     readings = (

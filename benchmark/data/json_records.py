@@ -22,7 +22,7 @@ def read_json(
     path: Path, columns: Sequence[str], optional: Sequence[str], encoding: str, nested: Collection[str]
 ) -> Iterator[tuple[int, dict[str, str]]]:
     known_keys, positions = None, {}
-    for line, pairs in _Scanner(path, encoding).objects():
+    for line, pairs in Scanner(path, encoding).objects():
         keys = [key for key, _ in pairs]
         if keys != known_keys:
             known_keys, positions = keys, locate(keys, columns, optional, f"{path}:{line}")
@@ -33,7 +33,7 @@ def read_json(
         yield line, values
 
 
-class _Scanner:
+class Scanner:
     """A position in a window that moves through the file."""
 
     def __init__(self, path: Path, encoding: str) -> None:

@@ -31,7 +31,7 @@ OWN_FOLDER = "ablation-bench"
 _BYTE_PIECES = FIRST_PIECE + 256
 MIN_VOCAB_SIZE = 300  # the special ids, the bytes, and some room for pieces
 
-_SPACE_MARK = "\u2581"  # sentencepiece's own sign for a space
+SPACE_MARK = "\u2581"  # sentencepiece's own sign for a space
 _SENTENCE = 1000  # characters; the trainer skips or overflows on very long sentences
 _KIND_FILE, _MODEL_FILE, _RELEASED_FILE = "kind.json", "spiece.model", "tokenizer.json"
 _WORDS_FILE, _OF_SOURCE, _OF_WRAPPED = "words.json", "source.", "wrapped."
@@ -87,7 +87,7 @@ class PieceTokenizer(SubwordTokenizer):
         # sentencepiece adds a space at the start of a text, and removes it again. To avoid that in mid-text we
         # start with a NUL, which is never part of a piece.
         self._nul = self.processor.piece_to_id("<0x00>")
-        self._space_mark = [self.processor.piece_to_id(f"<0x{byte:02X}>") for byte in _SPACE_MARK.encode()]
+        self._space_mark = [self.processor.piece_to_id(f"<0x{byte:02X}>") for byte in SPACE_MARK.encode()]
         pieces = self.processor.id_to_piece(list(range(self.processor.get_piece_size())))
         spelled_marks = {f"<0x{ord(mark):02X}>": mark for mark in END_MARKS}
         super().__init__([spelled_marks.get(piece, piece) for piece in pieces], sentinels)
@@ -95,14 +95,14 @@ class PieceTokenizer(SubwordTokenizer):
     def _encode(self, texts: list[str]) -> list[list[int]]:
         # Left to itself, the library would start a thread for each core of the machine at every call.
         batch = self.processor.encode(texts, num_threads=1)
-        return [self._spell_marks(text) if _SPACE_MARK in text else ids for text, ids in zip(texts, batch, strict=True)]
+        return [self._spell_marks(text) if SPACE_MARK in text else ids for text, ids in zip(texts, batch, strict=True)]
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """The pieces lose nothing, so their lengths in bytes add up to the text's, after the space that leads it."""
         folded = " " + self._folded(text)
         places = [max(place - 1, 0) for place, character in enumerate(folded) for _ in character.encode()]
         sizes = [
-            1 if self.processor.is_byte(token) else len(self._pieces[token].replace(_SPACE_MARK, " ").encode())
+            1 if self.processor.is_byte(token) else len(self._pieces[token].replace(SPACE_MARK, " ").encode())
             for token in self.encode([text])[0]
         ]
         bounds = pairwise(accumulate(sizes, initial=len(places) - sum(sizes)))
@@ -110,7 +110,7 @@ class PieceTokenizer(SubwordTokenizer):
 
     def _spell_marks(self, text: str) -> list[int]:
         # A space mark in the text itself would come back as a space, unless it is spelled in bytes.
-        first, *others = text.split(_SPACE_MARK)
+        first, *others = text.split(SPACE_MARK)
         ids = self.processor.encode(first)
         for other in others:
             after_nul = self.processor.encode("\0" + other)

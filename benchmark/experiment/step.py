@@ -10,6 +10,7 @@ from typing import Any
 from benchmark.experiment.footprint import Footprint
 
 # Raise an action's number whenever the same recipe starts to give other output; tests/test_pinned.py notices.
+# Other rounding or other dropout masks draw from the same experiment. For those, raise the package's version.
 VERSIONS = {
     "reviews": 1,
     "hub": 1,

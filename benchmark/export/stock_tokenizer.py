@@ -8,11 +8,9 @@ import tokenizers as library
 from tokenizers import AddedToken, Regex, decoders, models, normalizers, pre_tokenizers, processors
 
 from benchmark.data.base_tokenizer import Tokenizer
-from benchmark.data.tokenizer import ByteTokenizer, PieceTokenizer, ReleasedTokenizer
+from benchmark.data.tokenizer import SPACE_MARK, ByteTokenizer, PieceTokenizer, ReleasedTokenizer
 from benchmark.data.word_tokenizer import LOOSE_SPACE, UNKNOWN_WORD, WORD
 from lightning_modules.vocabulary import EOS, FIRST_PIECE, PAD, UNKNOWN
-
-_SPACE_MARK = "\u2581"
 
 
 def save_tokenizer(tokenizer: Tokenizer, folder: Path, input_length: int, starts_with_padding: bool) -> None:
@@ -46,7 +44,7 @@ def _backend(tokenizer: Tokenizer) -> Any:
     steps: list[Any] = [normalizers.Lowercase()] * tokenizer.lowercases
     if isinstance(tokenizer, PieceTokenizer):
         backend = _pieces(tokenizer.processor)
-        steps += [normalizers.Prepend(_SPACE_MARK), normalizers.Replace(" ", _SPACE_MARK)]
+        steps += [normalizers.Prepend(SPACE_MARK), normalizers.Replace(" ", SPACE_MARK)]
     else:
         backend = _bytes(names) if isinstance(tokenizer, ByteTokenizer) else _words(names)
     backend.normalizer = normalizers.Sequence(steps)
@@ -75,7 +73,7 @@ def _pieces(processor: Any) -> Any:
     else:
         model = models.Unigram(list(zip(names, scores, strict=True)), UNKNOWN, byte_fallback=True)
     backend = library.Tokenizer(model)
-    spaces = [decoders.Replace(Regex(rf"\A{_SPACE_MARK}"), ""), decoders.Replace(_SPACE_MARK, " ")]
+    spaces = [decoders.Replace(Regex(rf"\A{SPACE_MARK}"), ""), decoders.Replace(SPACE_MARK, " ")]
     backend.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse(), *spaces])
     return backend
 

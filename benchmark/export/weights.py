@@ -1,6 +1,5 @@
 """Writes one model's weights, config and tokenizer."""
 
-import json
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 from transformers import GenerationConfig
 
+from benchmark.atomic import write_json
 from benchmark.data.base_tokenizer import Tokenizer
 from benchmark.data.model_locations import CONFIG
 from benchmark.data.released import OWN_DESCRIPTION, OWN_FORMAT, OWN_TYPE, SAFETENSORS
@@ -50,7 +50,7 @@ def write_model(model: Architecture, tokenizer: Tokenizer, job: Job, set: int, f
     # Copies, because safetensors refuses shared stacks.
     stored = {theirs: weights[ours] * stock.factors.get(ours, 1) for ours, theirs in stock.names.items()}
     save_file({name: each.contiguous() for name, each in stored.items()}, folder / SAFETENSORS, {"format": "pt"})
-    _write_json(folder / CONFIG, stock.config)
+    write_json(folder / CONFIG, stock.config)
     copy_tokenizer(job.input("tokenizer"), folder / OWN_FOLDER)
     description = {
         "format": OWN_FORMAT,
@@ -61,13 +61,13 @@ def write_model(model: Architecture, tokenizer: Tokenizer, job: Job, set: int, f
         "names": stock.names,
         "factors": stock.factors,
     }
-    _write_json(folder / OWN_FOLDER / OWN_DESCRIPTION, description)
+    write_json(folder / OWN_FOLDER / OWN_DESCRIPTION, description)
     if obstacle:
         return Written(None, obstacle)
     save_tokenizer(tokenizer, folder, spec["input_length"], starts_with_padding=not config.has_two_stacks)
     decoding |= {"pad_token_id": PAD, "eos_token_id": EOS, "decoder_start_token_id": PAD}
     decoding["suppress_tokens"] = list(range(tokenizer.vocabulary.size, rows)) or None
-    _write_json(folder / "generation_config.json", decoding)
+    write_json(folder / "generation_config.json", decoding)
     return Written(AUTO_CLASSES[config.architecture])
 
 
@@ -98,7 +98,3 @@ def _write_wrapped(
     model.network.generation_config = GenerationConfig(**decoding)
     model.network.save_pretrained(folder)
     return Written(AUTO_CLASSES[architecture], prompt_ending="\n" * (architecture == "decoder_only"))
-
-
-def _write_json(path: Path, content: dict[str, Any]) -> None:
-    path.write_text(json.dumps(content, indent=1) + "\n")

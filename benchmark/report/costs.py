@@ -26,13 +26,14 @@ COSTS = {
         "target length",
         "target_length",
         "{:.1f}".format,
-        "Target length is the mean number of tokens that the pre-training objective predicts in an example.",
+        "Target length is the mean number of tokens that the pre-training objective predicts for a full input.",
     ),
     "step_time": _Column(
         "step time",
         "step_seconds",
         _duration,
-        "Step time is the median over pre-training and seeds. It depends on the machine and on its other work.",
+        "Step time is the median over pre-training and seeds, and depends on the machine's other work. "
+        "It is blank where arms were timed on unlike hardware, threads or versions.",
     ),
 }
 

@@ -18,6 +18,7 @@ from benchmark.speed.sides import Side
 from benchmark.speed.sizes import COURSE_LSTM, Size, Stage
 from benchmark.speed.stock_t5 import stock_model
 from benchmark.speed.work import Decoding, Training, Work
+from benchmark.steps.devices import is_out_of_memory
 from lightning_modules.kernels.products import linear
 from lightning_modules.transformer.t5_weights import their_name
 
@@ -62,6 +63,9 @@ class Cases:
             examples = DECODED["released" if size.released and not self.on_gpu else "trained"]
             work = Decoding(**vars(self._work(size, folder)), weights=weights, beams=beams, examples=examples)
             figure = self._compared(figure, partial(ours.decode, work), partial(baseline.decode, work), work)
+            if figure.skipped:
+                yield figure
+                continue
             same = [
                 mine == other for mine, other in zip(figure.ours[0].outputs, figure.baseline[0].outputs, strict=True)
             ]
@@ -82,7 +86,12 @@ class Cases:
             yield self._compared(named, partial(ours.train, each), partial(baseline.train, each), each)
 
     def _compared(self, figure: Figure, mine: Callable[[], Round], other: Callable[[], Round], work: Work) -> Figure:
-        rounds = [(self._ours.run(mine), self._baseline.run(other)) for _ in range(self._rounds)]
+        try:
+            rounds = [(self._ours.run(mine), self._baseline.run(other)) for _ in range(self._rounds)]
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            return replace(figure, skipped=f"needs more memory: {first_line(error)}")
         return replace(
             figure,
             unit="tokens/s",

@@ -20,6 +20,7 @@ from benchmark.speed.stock_t5 import padded_batch, stock_model, stock_optimizer,
 from benchmark.steps.examples import ScoredExamples
 from benchmark.steps.job import Job
 from benchmark.steps.training_data import training_data
+from benchmark.sweep.lifeline import die_with_parent
 from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.data.sources import Examples, Source
 from lightning_modules.objectives.objective import Pair
@@ -107,4 +108,5 @@ def _trained(model: Any, job: Job, folder: Path) -> Any:
 
 
 if __name__ == "__main__":
+    die_with_parent()
     main(Path(sys.argv[1]))

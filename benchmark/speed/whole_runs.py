@@ -13,6 +13,7 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 from statistics import fmean
+from subprocess import PIPE, STDOUT
 from typing import Any, NamedTuple
 
 import psutil
@@ -20,6 +21,7 @@ import psutil
 from benchmark.speed.figures import Figure, Round
 from benchmark.steps.environment import ONE_THREAD, module_path
 from benchmark.sweep.launcher import job_for
+from benchmark.sweep.lifeline import PARENT
 from benchmark.sweep.opening import open_sweep
 from benchmark.sweep.summary import result_rows
 from benchmark.sweep.sweep import Sweep
@@ -48,8 +50,7 @@ class WholeRuns:
             ours.append(Round(seconds))
             sweep = self._sweep(workspace, seeds)
             cells, began = self._write_cells(sweep), time.perf_counter()
-            with ThreadPoolExecutor(sweep.machine.cores) as pool:
-                list(pool.map(self._run_cell, cells))
+            self._run_cells(cells, sweep.machine.cores)
             theirs.append(Round(time.perf_counter() - began))
         ended = [json.loads(path.read_text()) for path in cells]
         pretraining = {(cell["arm"], cell["seed"]): cell["pretraining_seconds"] for cell in ended}
@@ -121,8 +122,20 @@ class WholeRuns:
                 files[-1].write_text(json.dumps(cell | {"jobs": jobs}))
         return files
 
-    def _run_cell(self, cell: Path) -> None:
-        command = [sys.executable, "-m", "benchmark.speed.stock_cell", str(cell)]
-        ended = subprocess.run(command, env=self._environment | ONE_THREAD, capture_output=True, text=True, check=False)
-        if ended.returncode:
-            raise RuntimeError(f"the baseline failed:\n{ended.stderr}")
+    def _run_cells(self, cells: list[Path], cores: int) -> None:
+        environment = self._environment | ONE_THREAD | {PARENT: str(os.getpid())}
+        started: list[subprocess.Popen[str]] = []
+
+        def run(cell: Path) -> None:
+            command = [sys.executable, "-m", "benchmark.speed.stock_cell", str(cell)]
+            started.append(process := subprocess.Popen(command, env=environment, stdout=PIPE, stderr=STDOUT, text=True))
+            log, _ = process.communicate()
+            if process.returncode:
+                raise RuntimeError(f"the baseline failed:\n{log}")
+
+        with ThreadPoolExecutor(cores) as pool:
+            try:
+                list(pool.map(run, cells))
+            finally:  # or else a signal would wait for minutes
+                for process in started:
+                    process.kill()

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmark.data.columns import positions_of
-from benchmark.data.delimited import _find_header
+from benchmark.data.delimited import find_header
 from benchmark.data.files import Files
-from benchmark.data.json_records import _Scanner
+from benchmark.data.json_records import Scanner
 from benchmark.data.reading import records
 from benchmark.data.records import file_format
 from benchmark.data.text_files import read_lines
@@ -71,10 +71,10 @@ def _stored_names(path: Path, named: Sequence[str], encoding: str) -> list[str]:
     if form in ("csv", "tsv"):
         top = [text for _, text in islice(read_lines(path, encoding), _TOP_LINES)]
         # Asked for a column that no line has, it gives the likeliest header.
-        header = _find_header(top, named or ["\0"], "\t" if form == "tsv" else ",", path)
+        header = find_header(top, named or ["\0"], "\t" if form == "tsv" else ",", path)
         return header.names if header else []
     if form == "json":
-        return [key for _, pairs in islice(_Scanner(path, encoding).objects(), 1) for key, _ in pairs]
+        return [key for _, pairs in islice(Scanner(path, encoding).objects(), 1) for key, _ in pairs]
     if form in ("parquet", "arrow"):
         import pyarrow as pa  # slow to import
         import pyarrow.parquet as pq

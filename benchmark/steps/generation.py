@@ -17,7 +17,8 @@ from benchmark.report.heat_maps import Token
 from benchmark.steps.answering import Output
 from benchmark.steps.devices import claim_device
 from benchmark.steps.job import Job, StepError
-from benchmark.steps.predict import answering_of, load_predictor, tokenizer_of
+from benchmark.steps.job_tokenizer import tokenizer_of
+from benchmark.steps.predict import answering_of, load_predictor
 from lightning_modules.architectures.architecture import Architecture
 from lightning_modules.data.sources import Examples
 from lightning_modules.ensemble import Ensemble

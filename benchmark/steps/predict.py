@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from benchmark.data.base_tokenizer import Tokenizer
-from benchmark.data.tokenizer import load_tokenizer
 from benchmark.experiment.series import series
 from benchmark.experiment.settings import Evaluation
 from benchmark.steps import ranks
@@ -17,12 +16,12 @@ from benchmark.steps.answering import Answering, answering_for
 from benchmark.steps.devices import claim_device, is_out_of_memory
 from benchmark.steps.examples import ScoredExamples
 from benchmark.steps.job import Job, StepError
+from benchmark.steps.job_tokenizer import tokenizer_of
 from benchmark.steps.selection import chosen_weights
 from benchmark.workspace import HEARTBEAT, PREDICTIONS
 from lightning_modules.ensemble import Ensemble
 from lightning_modules.heads import heads_in
 from lightning_modules.prediction import Predictor
-from lightning_modules.vocabulary import SENTINELS
 from lightning_modules.weights import load_weights
 from lightning_modules.wrapped.config import model_config
 
@@ -64,10 +63,6 @@ def _changed_references(tokenizer: Tokenizer, scored: ScoredExamples) -> int:
         != text.get("target", text["references"][0]).strip()
         for row, text in enumerate(scored.texts)
     )
-
-
-def tokenizer_of(job: Job) -> Tokenizer:
-    return load_tokenizer(job.input("tokenizer"), job.spec.get("sentinels", SENTINELS))
 
 
 def answering_of(job: Job, tokenizer: Tokenizer, part: dict[str, Any]) -> Answering:

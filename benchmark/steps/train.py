@@ -7,12 +7,12 @@ from typing import Any
 import torch
 
 from benchmark.atomic import write_json
-from benchmark.data.tokenizer import load_tokenizer
 from benchmark.experiment.footprint import USABLE_SHARE, Footprint
 from benchmark.steps import ranks
 from benchmark.steps.devices import CPU_ACTIVATION_BYTES, claim_device, is_out_of_memory
 from benchmark.steps.fitting import fit
 from benchmark.steps.job import Interrupted, Job, StepError
+from benchmark.steps.job_tokenizer import tokenizer_of
 from benchmark.steps.record import drawn_mask, surroundings
 from benchmark.steps.selection import Selector
 from benchmark.steps.supervision import Supervisor
@@ -23,7 +23,7 @@ from lightning_modules.heads import heads_in
 from lightning_modules.lora import merged_weights
 from lightning_modules.module import Seq2SeqModule
 from lightning_modules.optimizers.config import OptimizerConfig
-from lightning_modules.vocabulary import SENTINELS, Vocabulary
+from lightning_modules.vocabulary import Vocabulary
 from lightning_modules.wrapped.config import model_config
 
 # A model that guesses evenly has a loss of ln(vocabulary). One that ends this many times above it has blown up.
@@ -33,7 +33,7 @@ BATCH_NOISE_FACTOR = 1.25
 
 def train(job: Job) -> dict[str, Any]:
     device, spec, seed = claim_device(job), job.spec, job.seed or 0
-    tokenizer = load_tokenizer(job.input("tokenizer"), spec.get("sentinels", SENTINELS))
+    tokenizer = tokenizer_of(job)
     vocabulary, data, optimizer = tokenizer.vocabulary, training_data(job), OptimizerConfig(**spec["optimizer"])
     steps, workload = data.steps, data.workload
     selector = Selector(job, tokenizer, steps) if "selection" in spec else None
@@ -97,6 +97,7 @@ def train(job: Job) -> dict[str, Any]:
         "devices": ranks.WORLD_SIZE,
         "micro_batch": micro_batch,
         "threads": job.threads,
+        "compiled": bool(job.context.get("compile")),
         "hardware": torch.cuda.get_device_name(device) if job.on_gpu else "cpu",
         "torch": str(torch.__version__),
         **surroundings(),

@@ -10,8 +10,22 @@ from benchmark.experiment.workload import Spec, mean_target_length
 from benchmark.report.description import Size
 from benchmark.sweep.sweep import ArmPlan, Sweep
 
+_TIMING_CONDITIONS = ("hardware", "processor", "devices", "threads", "torch", "versions", "compiled")
 
-def arm_size(sweep: Sweep, plan: ArmPlan) -> Size | None:
+
+def arm_sizes(sweep: Sweep) -> dict[str, Size]:
+    is_timed = "step_time" in sweep.experiment.costs and _is_timed_alike(sweep)
+    return {name: size for name, plan in sweep.plans.items() if (size := _size(sweep, plan, is_timed))}
+
+
+def _is_timed_alike(sweep: Sweep) -> bool:
+    """A step that another experiment left may come from another machine or version."""
+    steps = (step for run in sweep.runs() for step in run.training().values() if is_pretraining(step))
+    results = filter(None, (sweep.workspace.result(step.id) for step in steps))
+    return len({repr([result.get(key) for key in _TIMING_CONDITIONS]) for result in results}) == 1
+
+
+def _size(sweep: Sweep, plan: ArmPlan, is_timed: bool) -> Size | None:
     """Early stopping makes seeds differ, so this is the mean of those that have all their training."""
     result, sizes = sweep.workspace.result, []
     pretraining: dict[str, Spec] = {}
@@ -28,8 +42,8 @@ def arm_size(sweep: Sweep, plan: ArmPlan) -> Size | None:
     if not sizes:
         return None
     parameters, flops, tokens = map(fmean, zip(*sizes, strict=True))
-    size, asked = Size(round(parameters), flops, tokens), sweep.experiment.costs
-    if "target_length" in asked:
+    size = Size(round(parameters), flops, tokens)
+    if "target_length" in sweep.experiment.costs:
         lengths = [
             mean_target_length(spec)
             for step_id, spec in pretraining.items()
@@ -37,7 +51,7 @@ def arm_size(sweep: Sweep, plan: ArmPlan) -> Size | None:
             if "corpus" in spec and (result(step_id) or {})["examples"][0] > 1
         ]
         size = replace(size, target_length=fmean(lengths) if lengths else None)
-    if "step_time" in asked:  # only then, as the same runs would otherwise not give the same report
+    if is_timed:  # only if asked for, as the same runs would otherwise not give the same report
         times = [
             (later["seconds"] - earlier["seconds"]) / (later["step"] - earlier["step"])
             for step_id in pretraining

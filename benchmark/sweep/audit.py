@@ -17,10 +17,10 @@ from benchmark.sweep.method_notes import counts_by_task, prediction_facts, span
 from benchmark.sweep.sweep import Sweep
 
 _CUTS = {
-    "cut_inputs": "scored inputs were cut at finetune.input_length",
-    "cut_training_inputs": "training inputs were cut at finetune.input_length",
-    "cut_targets": "training targets were cut at finetune.target_length",
-    "long_references": "references are longer than evaluate.max_length",
+    "cut_inputs": ("scored input was", "scored inputs were", "cut at finetune.input_length"),
+    "cut_training_inputs": ("training input was", "training inputs were", "cut at finetune.input_length"),
+    "cut_targets": ("training target was", "training targets were", "cut at finetune.target_length"),
+    "long_references": ("reference is", "references are", "longer than evaluate.max_length"),
 }
 
 
@@ -144,8 +144,8 @@ def _searches(sweep: Sweep, runs: list[Run]) -> dict[str, dict[str, dict]]:
 
 def _truncation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     by_task = prediction_facts(sweep, runs)
-    for key, what in _CUTS.items():
-        yield from counts_by_task(by_task, key, what)
+    for key, (one, many, cut) in _CUTS.items():
+        yield from counts_by_task(by_task, key, f"{one} {cut}", f"{many} {cut}")
 
 
 def _constant_guess(sweep: Sweep, runs: list[Run]) -> Iterator[str]:

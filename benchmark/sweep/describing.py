@@ -9,7 +9,7 @@ from benchmark.experiment.step import digest
 from benchmark.metrics import PER_TOKEN
 from benchmark.report.description import Choice, Description, PaperScores, Problem, Quotation
 from benchmark.sweep import exhibits
-from benchmark.sweep.arm_sizes import arm_size
+from benchmark.sweep.arm_sizes import arm_sizes
 from benchmark.sweep.audit import checks
 from benchmark.sweep.data_notes import data_notes
 from benchmark.sweep.method_notes import equal_mixtures, method_notes
@@ -40,7 +40,7 @@ def describe(sweep: Sweep, with_details: set[str]) -> Description:
         lower_is_better={name: task.is_lower_better(name) for task in tasks for name in task.own_metrics},
         tokenizers=_tokenizers(runs),
         examples=_examples(runs),
-        sizes={name: size for name, plan in sweep.plans.items() if (size := arm_size(sweep, plan))},
+        sizes=arm_sizes(sweep),
         costs=experiment.costs,
         checks=checks(sweep, runs),
         curves=exhibits.curves(sweep, shown),

@@ -29,7 +29,7 @@ def equal_mixtures(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     """A warning that only the sizes of the data can give: a cap below every source makes all rates equal."""
     alike: dict[str, dict[str, str]] = defaultdict(dict)
     for run in runs:
-        for step, result in _trained(sweep, run):
+        for step, result in finished_training(sweep, run):
             if "mixing" in step.recipe.spec:
                 rates = [round(rate, 12) for rate in result["rates"]]
                 inputs = [source.id for source in step.inputs.values()]
@@ -42,7 +42,7 @@ def equal_mixtures(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
 
 def _scale(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     experiment = sweep.experiment
-    done = [found for run in runs for found in _trained(sweep, run)]
+    done = [found for run in runs for found in finished_training(sweep, run)]
     pretraining = [result["tokens"] for step, result in done if is_pretraining(step)]
     finetuning = [result["budget_steps"] for step, result in done if not is_pretraining(step)]
     facts = [f"{span(result['parameters'] for _, result in done)} parameters"] if done else []
@@ -65,7 +65,7 @@ def _scale(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
         yield f"These arms need more than T5's {SENTINELS} sentinels, and have a larger embedding: {some_of(more)}."
 
 
-def _trained(sweep: Sweep, run: Run) -> list[tuple[Step, dict[str, Any]]]:
+def finished_training(sweep: Sweep, run: Run) -> list[tuple[Step, dict[str, Any]]]:
     return [(step, result) for step in run.training().values() if (result := sweep.workspace.result(step.id))]
 
 
@@ -82,7 +82,7 @@ def _corpus(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     cut, passes = [], dict[str, float]()
     shares: dict[str, dict[str, str]] = defaultdict(dict)
     for run in runs:
-        for step, trained in _trained(sweep, run):
+        for step, trained in finished_training(sweep, run):
             for place, corpus in enumerate(series(step.inputs, "corpus")):
                 if (read := sweep.workspace.result(corpus.id)) and read["tokens"] == corpus.recipe.spec["tokens"]:
                     cut.append(read["tokens"])
@@ -107,7 +107,9 @@ def _selection(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
             ways[_way_of_choosing(run, task)][run.arm.name] = None
     for way, names in ways.items():
         yield way + (f" ({some_of(list(names))})." if len(names) < len(runs) else ".")
-    results = {step.id: result for run in sweep.runs() for step, result in _trained(sweep, run) if "checks" in result}
+    results = {
+        step.id: result for run in sweep.runs() for step, result in finished_training(sweep, run) if "checks" in result
+    }
     if early := [result["steps"] for result in results.values() if result["steps"] < result["budget_steps"]]:
         yield f"finetune.patience ended {len(early):,} of {len(results):,} trainings early, after {span(early)} steps."
 
@@ -149,16 +151,17 @@ def _evaluation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     by_task = prediction_facts(sweep, runs)
     if sizes := [f"{name} ({_scored(by_arm.values())})" for name, by_arm in by_task.items()]:
         yield f"Scored on examples of the {sweep.experiment.split} split: {', '.join(sizes)}."
-    changed = "references lose case, spacing or unknown words to the tokenizer, which can limit any score of the text"
-    changed += ", and likelihoods are of what is left"
-    yield from counts_by_task(by_task, "changed_references", changed)
+    loss = "case, spacing or unknown words to the tokenizer, which can limit any score of the text"
+    loss += ", and likelihoods are of what is left"
+    yield from counts_by_task(by_task, "changed_references", f"reference loses {loss}", f"references lose {loss}")
 
 
-def counts_by_task(facts: dict[str, dict[str, dict[str, Any]]], key: str, what: str) -> Iterator[str]:
+def counts_by_task(facts: dict[str, dict[str, dict[str, Any]]], key: str, one: str, many: str) -> Iterator[str]:
     for name, by_arm in facts.items():
         if counts := {arm: found[key] for arm, found in by_arm.items() if found[key]}:
             only = f", for {some_of(list(counts))}" if len(counts) < len(by_arm) else ""
             is_repeated = key not in _OF_TRAINING and any(by_arm[arm]["phrasings"] > 1 for arm in counts)
+            what = one if set(counts.values()) == {1} else many
             yield f"In {name}{', over all phrasings' * is_repeated}, {span(counts.values())} {what}{only}."
 
 

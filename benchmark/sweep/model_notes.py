@@ -9,7 +9,7 @@ from benchmark.experiment.planning import Run
 from benchmark.experiment.series import series
 from benchmark.experiment.unheeded import some_of
 from benchmark.report.wording import in_prose
-from benchmark.sweep.method_notes import span
+from benchmark.sweep.method_notes import finished_training, span
 from benchmark.sweep.sweep import Sweep
 
 _OF_T5 = {
@@ -53,15 +53,15 @@ def _heads(runs: list[Run]) -> Iterator[str]:
 
 def _own_models(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     for run in runs:
-        results = filter(None, (sweep.workspace.result(step.id) for step in run.training().values()))
-        if run.arm.settings.model.plugin and (counts := [result["parameters"] for result in results]):
+        counts = [result["parameters"] for _, result in finished_training(sweep, run)]
+        if run.arm.settings.model.plugin and counts:
             yield f"{run.arm.name} is a plugin's model of {span(counts)} parameters, whose FLOPs are not known."
 
 
 def _frozen(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     counts = defaultdict(list)
     for run in runs:
-        for result in filter(None, (sweep.workspace.result(step.id) for step in run.training().values())):
+        for _, result in finished_training(sweep, run):
             if result.get("trained_parameters", result["parameters"]) != result["parameters"]:
                 counts[run.arm.name].append(result["trained_parameters"])
     if counts:

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from benchmark.data.base_tokenizer import Tokenizer
-from benchmark.data.tokenizer import load_tokenizer
 from benchmark.experiment.planning import Run
 from benchmark.experiment.series import series
 from benchmark.experiment.step import Step
 from benchmark.steps.examples import ScoredExamples
 from benchmark.steps.job import Job
+from benchmark.steps.job_tokenizer import tokenizer_of
 from benchmark.steps.training_data import training_data
 from benchmark.sweep.launcher import job_for
 from benchmark.sweep.sweep import Sweep
 from lightning_modules.data.sources import Corpus, Examples
 from lightning_modules.heads import Head
-from lightning_modules.vocabulary import PAD, SENTINELS, UNKNOWN, Tokens
+from lightning_modules.vocabulary import PAD, UNKNOWN, Tokens
 
 _MEASURED = 2000
 
@@ -33,7 +33,7 @@ def preview_of(sweep: Sweep, run: Run, samples: int) -> list[dict[str, Any]]:
 
 def _opened(sweep: Sweep, step: Step) -> tuple[Job, Tokenizer]:
     job = job_for(step, sweep.workspace, 1, on_gpu=False)
-    return job, load_tokenizer(job.input("tokenizer"), job.spec.get("sentinels", SENTINELS))
+    return job, tokenizer_of(job)
 
 
 def _trained(sweep: Sweep, step: Step, samples: int) -> Iterator[dict[str, Any]]:

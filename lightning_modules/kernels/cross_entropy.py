@@ -58,6 +58,8 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, scale: Tensor, _: Tensor) -> Any:
+        if torch._C._autograd._get_current_graph_task_keep_graph():  # retain_graph: they are needed again
+            return *(None if gradient is None else gradient * scale for gradient in ctx.gradients), None, None
         # One is as large as the embedding. It is handed over, so that autograd can add to it with no copy.
         gradients = vars(ctx).pop("gradients")
         return *(None if gradient is None else gradient.mul_(scale) for gradient in gradients), None, None

@@ -35,17 +35,20 @@ class _Mixing(torch.autograd.Function):
             torch.softmax(torch.baddbmm(weights, query, key.mT, out=weights), -1, out=weights)
             masks.append(mask := Mask.draw(weights.shape, dropout) if dropout else None)
             torch.bmm(mask(weights) if mask else weights, value, out=mixed)
-        ctx.save_for_backward(weights_BTS, *stacks)
-        ctx.masks = masks
+        # Saved, and not just kept, so that activation checkpointing can free the masks too.
+        ctx.save_for_backward(weights_BTS, *stacks, *(mask and mask.kept for mask in masks))
+        ctx.stacks, ctx.scale = len(stacks), mask and mask.scale
         return mixed_RHTK
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient_RHTK: Tensor) -> Any:
-        weights_BTS, *stacks = ctx.saved_tensors
+        weights_BTS, *others = ctx.saved_tensors
+        stacks = others[: ctx.stacks]
+        masks = [None if kept is None else Mask(kept, ctx.scale) for kept in others[ctx.stacks :]]
         gradients, of_scores_BTS = [torch.empty_like(stack) for stack in stacks], torch.empty_like(weights_BTS)
         parts = _in_parts(weights_BTS, of_scores_BTS, gradient_RHTK.contiguous(), *stacks, *gradients)
-        for mask, part in zip(ctx.masks, parts, strict=True):
+        for mask, part in zip(masks, parts, strict=True):
             weights, of_scores, of_mixed, query, key, value, of_query, of_key, of_value = part
             torch.bmm((mask(weights) if mask else weights).mT, of_mixed, out=of_value)
             of_weights = torch.bmm(of_mixed, value.mT, out=of_scores)

@@ -30,14 +30,19 @@ def rounded_layout(layout: Layout) -> Layout:
     """With padding on the right and below, so that few shapes occur."""
     (rows, width), device = layout.examples_RL.shape, layout.examples_RL.device
     slots_N = torch.arange(rows * width, device=device) if layout.slots_N is None else layout.slots_N
-    spare = round_rows(width) - width
+    spare = _spare_slots(width)
     examples_RL = F.pad(layout.examples_RL, (0, spare, 0, _spare_rows(rows)), value=NO_EXAMPLE)
     return Layout(examples_RL, slots_N + slots_N // width * spare)
 
 
 def rounded_mask(visible_RTS: Tensor) -> Tensor:
     rows, queries, keys = visible_RTS.shape
-    return F.pad(visible_RTS, (0, round_rows(keys) - keys, 0, round_rows(queries) - queries, 0, _spare_rows(rows)))
+    return F.pad(visible_RTS, (0, _spare_slots(keys), 0, _spare_slots(queries), 0, _spare_rows(rows)))
+
+
+def _spare_slots(width: int) -> int:
+    """Attention takes care with a single key, so that must stay one."""
+    return round_rows(width) - width if width > 1 else 0
 
 
 def _spare_rows(rows: int) -> int:

@@ -5,6 +5,7 @@ and short examples share one.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ class Layout(NamedTuple):
         return cls(torch.arange(rows, device=device)[:, None], None)
 
     def to(self, device: torch.device) -> "Layout":
-        return Layout(self.examples_RL.to(device), None if self.slots_N is None else self.slots_N.to(device))
+        moved = partial(Tensor.to, device=device, non_blocking=torch.device(device).type == "cuda")
+        return Layout(moved(self.examples_RL), None if self.slots_N is None else moved(self.slots_N))
 
     def to_rows(self, flat: Tensor) -> Tensor:
         if self.slots_N is not None:
@@ -69,7 +71,7 @@ def lay_out(*sides: Sequence[Tokens], pack: bool) -> list[Layout]:
     lengths = np.array([[len(tokens) for tokens in side] for side in sides]).T
     longest = lengths.max(axis=0)
     packing = _Packing(np.arange(len(lengths)), lengths, longest)
-    if pack:
+    if pack and longest.min() > 1:  # a single key stays single, since attention takes care with it
         # Short targets of one length, such as labels, share a row only if it is wider than the longest of them.
         rooms = {tuple(longest.tolist()), (int(longest.max()),) * len(sides)}
         packing = min(packing, *(_first_fit(lengths, room) for room in sorted(rooms)), key=_Packing.attended)

@@ -14,6 +14,11 @@ BARE = f"""
 import sys
 sys.modules.update(dict.fromkeys({ABSENT.split()}))
 """
+HUGE = """
+from dataclasses import replace
+from benchmark.speed.sizes import DEMO, SIZES
+SIZES["huge"] = replace(DEMO, name="huge", model=replace(DEMO.model, d_ff=2**42))
+"""
 
 
 def test_a_ratio_above_one_is_in_our_favour_in_any_unit():
@@ -84,3 +89,14 @@ def test_a_sweep_is_timed_beside_a_script_for_each_cell(tmp_path):
     assert overhead["ratio"] == pytest.approx(1 - sum(overhead["lost_shares"].values()))
     assert min(overhead["lost_shares"]["driver"], overhead["lost_shares"]["bookkeeping"]) > 0
     assert not (tmp_path / "runs").exists()
+
+
+@pytest.mark.slow
+def test_a_case_that_runs_out_of_memory_is_skipped_and_the_next_one_runs(tmp_path):
+    (tmp_path / "huge").mkdir()
+    (tmp_path / "huge/sitecustomize.py").write_text(HUGE)
+    arguments = "speed pretrain --size huge --size demo --rounds 1 --json"
+    ended = Project(tmp_path).command(*arguments.split(), env={"PYTHONPATH": f"{tmp_path / 'huge'}:{ROOT}"})
+    found = json.loads(ended.stdout)
+    assert [case["size"] for case in found["cases"]] == ["demo"]
+    assert found["skipped"][0]["reason"].startswith("needs more memory: ")

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from benchmark.errors import InputError
-from benchmark.sweep.arm_sizes import arm_size
+from benchmark.sweep.arm_sizes import arm_sizes
+from benchmark.workspace import RESULT
 from tests.bench import Bench
 
 ARMS = {
@@ -17,10 +18,10 @@ def bench(tmp_path_factory):
     return Bench(tmp_path_factory.mktemp("sizes"))
 
 
-def sizes(bench, **keys):
-    for run in bench.plan({"pretrain.input_length": 512, "pretrain.batch_size": 1}, ARMS, **keys).values():
+def sizes(bench, arms=ARMS, **keys):
+    for run in bench.plan({"pretrain.input_length": 512, "pretrain.batch_size": 1}, arms, **keys).values():
         bench.make(*run.training().values())
-    return {name: arm_size(bench.sweep, plan) for name, plan in bench.sweep.plans.items()}
+    return arm_sizes(bench.sweep)
 
 
 def test_the_target_length_is_that_of_t5(bench):
@@ -35,6 +36,16 @@ def test_the_step_time_is_the_median_of_pretraining_without_its_start(bench):
     (folder / "progress.jsonl").write_text("".join(json.dumps(point) + "\n" for point in points))
     assert [size.step_seconds for size in sizes(bench, costs=["step_time"]).values()] == [0.75, None]
     assert sizes(bench)["spans"].step_seconds is None
+
+
+def test_times_from_two_versions_do_not_share_a_column(tmp_path):
+    bench, arms = Bench(tmp_path), {"spans": ARMS["spans"], "lm": {"pretrain.objective": "prefix_lm"}}
+    assert all(size.step_seconds > 0 for size in sizes(bench, arms, costs="step_time").values())
+    file = bench.folder(bench.sweep.plans["lm"].runs[0].training()["pretrain"]) / RESULT
+    result = json.loads(file.read_text())
+    result["versions"]["ablation-bench"] = "0.0.1"
+    file.write_text(json.dumps(result))
+    assert [size.step_seconds for size in sizes(bench, arms, costs="step_time").values()] == [None, None]
 
 
 def test_an_unknown_cost_is_refused(bench):

@@ -62,3 +62,12 @@ def test_a_bias_and_a_large_vocabulary_match_torch(rows, tokens, either_library)
     theirs = F.cross_entropy(F.linear(hidden, output, bias), labels, reduction="sum")
     found, expected = ((loss, *torch.autograd.grad(loss, (hidden, output, bias))) for loss in (ours, theirs))
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_a_retained_graph_gives_its_gradients_again():
+    def after_one_pass(hidden, output, labels, z_loss):
+        loss, nll = cross_entropy(hidden, output, labels, z_loss)
+        torch.autograd.grad(3 * loss, [hidden, output], retain_graph=True)
+        return loss, nll
+
+    torch.testing.assert_close(losses_and_gradients(after_one_pass, 9), losses_and_gradients(plain, 9))

@@ -52,3 +52,14 @@ def test_evaluation_is_not_compiled(graphs, tiny_model, pairs):
     model.compile_layers("static")
     model(model.collate(pairs))
     assert not graphs
+
+
+@pytest.mark.parametrize("shapes", ["static", "dynamic"])
+def test_attention_to_an_empty_input_still_gives_queries_and_keys_no_gradient(tiny_model, graphs, shapes):
+    model = tiny_model()
+    model.train().compile_layers(shapes)
+    pairs = [Pair(np.arange(0), np.arange(3, 3 + length)) for length in (11, 2, 5, 4, 0, 1, 3, 9)]
+    model.loss(model.collate(pairs))[0].backward()
+    for attention in model.decoder.cross_attention:
+        assert attention.query.weight.grad.count_nonzero() == attention.key.weight.grad.count_nonzero() == 0
+        assert attention.value.weight.grad.any()

@@ -1,0 +1,10 @@
+"""The tokenizer that a step works with. Imports no torch."""
+
+from benchmark.data.base_tokenizer import Tokenizer
+from benchmark.data.tokenizer import load_tokenizer
+from benchmark.steps.job import Job
+from lightning_modules.vocabulary import SENTINELS
+
+
+def tokenizer_of(job: Job) -> Tokenizer:
+    return load_tokenizer(job.input("tokenizer"), job.spec.get("sentinels", SENTINELS))
