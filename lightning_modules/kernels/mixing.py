@@ -20,6 +20,9 @@ def mix(stacks: Sequence[Tensor], bias_RHTS: Tensor, dropout: float) -> Tensor:
 
     The `stacks` are contiguous, and hold the queries, keys and values between them, along their first dimension.
     """
+    if stacks[0].shape[3] == 1 and not dropout and not torch.is_grad_enabled():  # decoding, where the calls cost most
+        queries_RH1K, keys_RHSK, values_RHSK = (member for stack in stacks for member in stack.unbind())
+        return (queries_RH1K @ keys_RHSK.mT).add_(bias_RHTS).softmax(-1) @ values_RHSK
     return _Mixing.apply(bias_RHTS, dropout, *stacks)
 
 

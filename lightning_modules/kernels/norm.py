@@ -8,6 +8,8 @@ from torch.autograd.function import once_differentiable
 
 from lightning_modules.architectures.config import NORM_EPSILON
 
+_EPSILON = torch.tensor(NORM_EPSILON, device="cpu")
+
 
 class RMSNorm(nn.RMSNorm):
     def __init__(self, width: int) -> None:
@@ -23,7 +25,7 @@ class RMSNorm(nn.RMSNorm):
 
 def _scale(hidden_ND: Tensor) -> Tensor:
     length_N1 = torch.linalg.vector_norm(hidden_ND, dim=1, keepdim=True)
-    return length_N1.square_().div_(hidden_ND.shape[1]).add_(NORM_EPSILON).rsqrt_()
+    return torch.addcmul(_EPSILON, length_N1, length_N1, value=1 / hidden_ND.shape[1]).rsqrt_()
 
 
 class _CpuRMSNorm(torch.autograd.Function):

@@ -32,7 +32,11 @@ class PositionBias(nn.Module):
 
     def forward(self, queries: int, keys: int) -> Tensor:
         """The bias, shaped HTS, when the queries are the last of the keys."""
-        positions = torch.arange(keys, device=self.table.weight.device)
+        device = self.table.weight.device
+        if queries == 1 and keys <= MAX_DISTANCE:  # in decoding, the buckets are a slice
+            buckets_S = _buckets_by_offset(self.two_way, device)[MAX_DISTANCE + 1 - keys : MAX_DISTANCE + 1]
+            return self.table(buckets_S).T.contiguous()[:, None]
+        positions = torch.arange(keys, device=device)
         return self.at(positions - positions[keys - queries :, None])
 
     def at(self, offsets_TS: Tensor) -> Tensor:

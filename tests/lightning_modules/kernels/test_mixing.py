@@ -32,6 +32,13 @@ def test_values_and_gradients_match_torch(shapes):
     torch.testing.assert_close(*((each, *torch.autograd.grad(each, given, upstream)) for each in (ours, theirs)))
 
 
+@torch.no_grad()
+def test_one_query_as_in_decoding_matches_torch():
+    bias, *stacks = drawn((3, 1, 1, 7), (1, 3, 4, 1, 2), (2, 3, 4, 7, 2))
+    theirs = F.scaled_dot_product_attention(*(member for stack in stacks for member in stack), bias, scale=1.0)
+    torch.testing.assert_close(mix(stacks, bias, 0.0), theirs)
+
+
 def test_gradients_with_dropout_match_finite_differences():
     def seeded(bias, stack):
         torch.manual_seed(1)
