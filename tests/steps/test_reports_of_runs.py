@@ -83,7 +83,8 @@ def test_sizes_are_those_of_the_models_that_ran(bench):
     finish(bench)
     sizes, weights = describe(bench.sweep, set()).sizes, bench.weights(runs["one"].training()["finetune/reverse"])
     assert sizes["one"].parameters == sum(each.numel() for each in weights.values())
-    assert [getattr(sizes["two"], key) / value for key, value in vars(sizes["one"]).items()] == [2, 2, 2]
+    for key in ("parameters", "flops", "tokens"):
+        assert getattr(sizes["two"], key) == 2 * getattr(sizes["one"], key) > 0
 
 
 def test_an_arm_with_its_own_rate_or_more_trials_had_other_tuning(bench):
