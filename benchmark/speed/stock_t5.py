@@ -23,7 +23,8 @@ CPU_HAS_BF16 = any(has for name, has in torch.cpu.get_capabilities().items() if 
 def stock_model(model: ModelConfig, vocabulary_size: int) -> T5ForConditionalGeneration:
     settings: dict[str, Any] = {
         "vocab_size": embedding_rows(vocabulary_size),
-        "num_layers": model.layers,
+        "num_layers": model.encoder_depth,
+        "num_decoder_layers": model.decoder_depth,
         "d_model": model.d_model,
         "d_ff": model.d_ff,
         "num_heads": model.heads,
@@ -32,7 +33,10 @@ def stock_model(model: ModelConfig, vocabulary_size: int) -> T5ForConditionalGen
         "decoder_start_token_id": PAD,
         "attn_implementation": "sdpa",
     }
-    return T5ForConditionalGeneration(T5Config(**settings))
+    stock = T5ForConditionalGeneration(T5Config(**settings))
+    if stock.num_parameters() != model.parameter_count(settings["vocab_size"]):
+        raise ValueError(f"The baseline would not be the same model as ours: {model}")
+    return stock
 
 
 def stock_optimizer(model: nn.Module, config: OptimizerConfig) -> torch.optim.Optimizer:

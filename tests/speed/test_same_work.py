@@ -97,3 +97,11 @@ def test_the_plain_lstm_is_padded_to_one_length():
         "inputs_BS": [[7, 8, 1, 0]],
         "labels_BT": [[9, 1, -100, -100]],
     }
+
+
+def test_the_baseline_has_the_depths_that_a_step_names_and_refuses_what_it_cannot_copy():
+    sizes = {"d_model": 16, "d_ff": 32, "heads": 2, "encoder_layers": 2, "decoder_layers": 1}
+    stock = stock_model(ModelConfig(**sizes), 128)
+    assert (len(stock.encoder.block), len(stock.decoder.block)) == (2, 1)
+    with pytest.raises(ValueError, match="not be the same model"):
+        stock_model(ModelConfig(**sizes, feed_forward="geglu"), 128)
