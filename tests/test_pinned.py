@@ -89,7 +89,8 @@ def test_the_same_settings_give_the_same_ids(tmp_path):
 def test_the_same_ids_give_the_same_results(tmp_path, monkeypatch):
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
-    results = benchmark.run(EXPERIMENT, workspace=tmp_path / "runs", reports=tmp_path / "reports")
+    experiment = EXPERIMENT | {"arms": ARMS | {"dropout": {"model.dropout": 0.3}}}
+    results = benchmark.run(experiment, workspace=tmp_path / "runs", reports=tmp_path / "reports")
     nll = results[results["metric"] == "nll"].set_index("arm")["value"].to_dict()
     # The tolerance leaves room for another processor's rounding.
     assert nll == pytest.approx(
@@ -119,6 +120,7 @@ def test_the_same_ids_give_the_same_results(tmp_path, monkeypatch):
             "sampling": 6.22413,
             "pointer": 5.83111,
             "bottleneck": 6.60173,
+            "dropout": 6.70534,
         },
         abs=2e-4,
     )

@@ -12,7 +12,10 @@ ABSENT = "datasets evaluate mlflow movie_reviews optuna pandas peft psutil pyarr
 ABSENT += " sacrebleu scipy sentencepiece sklearn"
 BARE = f"""
 import sys
-sys.modules.update(dict.fromkeys({ABSENT.split()}))
+from importlib.metadata import Distribution
+sys.modules.update(dict.fromkeys(absent := {ABSENT.split()}))
+find = Distribution.from_name  # torchmetrics goes by what is recorded as installed
+Distribution.from_name = lambda name: find("no-such-package" if name in absent else name)
 """
 HUGE = """
 from dataclasses import replace
@@ -92,11 +95,11 @@ def test_a_sweep_is_timed_beside_a_script_for_each_cell(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_case_that_runs_out_of_memory_is_skipped_and_the_next_one_runs(tmp_path):
+def test_a_case_that_runs_out_of_memory_is_skipped_and_the_next_ones_follow(tmp_path):
     (tmp_path / "huge").mkdir()
     (tmp_path / "huge/sitecustomize.py").write_text(HUGE)
-    arguments = "speed pretrain --size huge --size demo --rounds 1 --json"
+    arguments = "speed pretrain finetune --size huge --json"
     ended = Project(tmp_path).command(*arguments.split(), env={"PYTHONPATH": f"{tmp_path / 'huge'}:{ROOT}"})
     found = json.loads(ended.stdout)
-    assert [case["size"] for case in found["cases"]] == ["demo"]
+    assert [case["name"] for case in found["skipped"]] == ["pretrain", "finetune", "finetune"]
     assert found["skipped"][0]["reason"].startswith("needs more memory: ")
