@@ -1,0 +1,13 @@
+extends: recipe.yaml
+title: Which pre-training objective transfers best, when each is tuned?
+baseline: replace_spans
+arms:
+  replace_spans: {pretrain.objective: replace_spans}
+  prefix_lm: {pretrain.objective: prefix_lm}
+  deshuffling: {pretrain.objective: deshuffling}
+  no_pretraining: {pretrain: null}
+tune:
+  trials: 4
+  budget: {steps: 100}
+  space:
+    finetune.optimizer.lr: {low: 3e-3, high: 1e-1, log: true}
