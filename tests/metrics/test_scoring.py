@@ -91,6 +91,7 @@ def test_an_empty_prediction_gets_the_worst_score(metric):
 @pytest.mark.parametrize(("metric", "key"), [("exact_match", "exact_match"), ("token_f1", "f1")])
 def test_squad_metrics_match_torchmetrics(metric, key):
     pairs = [("The  Cat!", "a cat"), ("b b c", "b c c d"), ("", "the"), ("theatre", "atre"), ("U.S.—x", "us x")]
+    pairs.append(("b b b c", "b b d"))  # a word that both repeat
     for prediction, answer in pairs:
         expected = squad({"id": "0", "prediction_text": prediction}, {"id": "0", "answers": {"text": [answer]}})
         assert one(metric, [prediction], [answer]) == pytest.approx(expected[key].item())
