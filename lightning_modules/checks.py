@@ -34,6 +34,12 @@ def require_at_least(settings: object, minimum: float, *keys: str) -> None:
             raise SettingError(f"{key} is {value}, but must be at least {minimum}.", key)
 
 
+def require_at_most(settings: object, maximum: int, *keys: str) -> None:
+    for key in keys:
+        if (getattr(settings, key) or 0) > maximum:
+            raise SettingError(f"{key} is {getattr(settings, key)}, but must be at most {maximum}.", key)
+
+
 def require_positive(settings: object, *keys: str) -> None:
     for key in keys:
         value = getattr(settings, key)

@@ -59,9 +59,14 @@ class HeadPair(NamedTuple):
     head: Head
 
 
+def head_in(spec: Mapping[str, Any]) -> Head | None:
+    """A spec holds it as `head`: its kind and its labels."""
+    return Head(*spec["head"]) if "head" in spec else None
+
+
 def heads_in(specs: Iterable[Mapping[str, Any]]) -> list[Head]:
-    """Each once, from those that have a `head` of kind and labels."""
-    return list(dict.fromkeys(Head(*spec["head"]) for spec in specs if "head" in spec))
+    """Each once."""
+    return list(dict.fromkeys(filter(None, map(head_in, specs))))
 
 
 def score_as_target(score: float) -> Tokens:

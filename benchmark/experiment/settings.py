@@ -9,7 +9,14 @@ from typing import Any, Literal
 
 from benchmark.data.tokenizer import KINDS, MIN_VOCAB_SIZE
 from lightning_modules.architectures.config import METHODS, ModelConfig
-from lightning_modules.checks import SettingError, require_at_least, require_choice, require_positive, require_share
+from lightning_modules.checks import (
+    SettingError,
+    require_at_least,
+    require_at_most,
+    require_choice,
+    require_positive,
+    require_share,
+)
 from lightning_modules.data.rates import RULES
 from lightning_modules.objectives import OBJECTIVES, Objective
 from lightning_modules.optimizers.config import OptimizerConfig
@@ -227,7 +234,7 @@ class Pretraining:
         if self.repeats and (self.budget.epochs or self.mixture.tasks or self.mixture.corpora):
             message = "repeats needs a budget of steps, tokens or flops, one corpus, and no tasks in the mixture."
             raise SettingError(f"{message} Remove it.", "repeats", "budget.epochs", "mixture.tasks", "mixture.corpora")
-        _require_at_most(self, MAX_BATCH_SIZE, "batch_size")
+        require_at_most(self, MAX_BATCH_SIZE, "batch_size")
         _require_length(self, 4, "input_length")
         try:
             self.objective.build().raw_length(self.input_length)
@@ -278,8 +285,8 @@ class Finetuning:
         require_at_least(self, 1, "batch_size", "micro_batch", "train_limit", "adapter_size", "lora_rank", "patience")
         require_positive(self, "lora_alpha")
         require_at_least(self, 0, "phrasings", "shots")
-        _require_at_most(self, MAX_SHOTS, "shots")
-        _require_at_most(self, MAX_BATCH_SIZE, "batch_size")
+        require_at_most(self, MAX_SHOTS, "shots")
+        require_at_most(self, MAX_BATCH_SIZE, "batch_size")
         _require_length(self, 2, "input_length", "target_length")
 
 
@@ -308,9 +315,9 @@ class Evaluation:
         require_choice(self, "split", ("validation", "test"))
         require_at_least(self, 1, "limit", "batch_size", "beams")
         require_at_least(self, 0, "length_penalty", "phrasings", "shots")
-        _require_at_most(self, MAX_SHOTS, "shots")
-        _require_at_most(self, 10, "length_penalty")
-        _require_at_most(self, 256, "beams")
+        require_at_most(self, MAX_SHOTS, "shots")
+        require_at_most(self, 10, "length_penalty")
+        require_at_most(self, 256, "beams")
         _require_length(self, 1, "max_length")
 
 
@@ -323,7 +330,7 @@ class EnsembleSettings:
 
     def __post_init__(self) -> None:
         require_at_least(self, 1, "members")
-        _require_at_most(self, MAX_MEMBERS, "members")
+        require_at_most(self, MAX_MEMBERS, "members")
         if self.from_ not in ("pretrain", "finetune"):
             raise SettingError(f'from is "{self.from_}", but must be pretrain or finetune.', "from")
 
@@ -392,10 +399,4 @@ def require_encoding(encoding: str) -> None:
 def _require_length(settings: object, minimum: int, *keys: str) -> None:
     numbers = [key for key in keys if getattr(settings, key) != AUTO]
     require_at_least(settings, minimum, *numbers)
-    _require_at_most(settings, MAX_LENGTH, *numbers)
-
-
-def _require_at_most(settings: object, maximum: int, *keys: str) -> None:
-    for key in keys:
-        if (getattr(settings, key) or 0) > maximum:
-            raise SettingError(f"{key} is {getattr(settings, key)}, but must be at most {maximum}.", key)
+    require_at_most(settings, MAX_LENGTH, *numbers)

@@ -32,6 +32,8 @@ class Asking(NamedTuple):
     by_head: bool = False
     scores_each: bool = False
     """Every example is scored in every phrasing, and not in one of them."""
+    only_phrasing: int | None = None
+    """The index of the one phrasing to use."""
 
 
 class ScoredSet(NamedTuple):
@@ -91,6 +93,8 @@ class Task:
             phrasings = INSTRUCTIONS[self.name].phrasings[: asking.phrasings]
             if list(self.labels or ()) == entry.definition.get("labels") and not asking.by_head:
                 words = INSTRUCTIONS[self.name].words
+        if asking.only_phrasing is not None:
+            phrasings = (phrasings[asking.only_phrasing],)
         from_hub = any(files.hub for files in self.splits.values())
         return Form(
             self.input,
@@ -187,10 +191,10 @@ class Task:
         phrasings = self.form.phrasings or ()
         if not self.asking.scores_each or len(phrasings) < 2:
             return {"": self}
-        variants = {f"{PHRASING}{number}": replace(self) for number, _ in enumerate(phrasings, 1)}
-        for variant, phrasing in zip(variants.values(), phrasings, strict=True):
-            vars(variant)["form"] = replace(self.form, phrasings=(phrasing,))
-        return variants
+        return {
+            f"{PHRASING}{index + 1}": self.asked(self.asking._replace(only_phrasing=index))
+            for index in range(len(phrasings))
+        }
 
     @cached_property
     def _scorings(self) -> dict[str, dict[str, Any]]:

@@ -21,7 +21,7 @@ from benchmark.steps.job import StepError
 from lightning_modules.architectures.encoder import Encoder
 from lightning_modules.beam_search import beam_search
 from lightning_modules.data.sources import Examples, Sequences
-from lightning_modules.heads import Head, HeadPair
+from lightning_modules.heads import Head, HeadPair, head_in
 from lightning_modules.prediction import Predictor, likelihoods, rank_labels, without_dropout
 from lightning_modules.vocabulary import EOS, UNKNOWN, Tokens
 
@@ -158,8 +158,8 @@ def answering_for(
     way: Mapping[str, Any], tokenizer: Tokenizer, precision: str, input_length: int, settings: Evaluation
 ) -> Answering:
     """`way` is a set of a predict step, or a judge of a training step."""
-    if "head" in way:
-        return HeadAnswering(tokenizer, precision, input_length, settings, head=Head(*way["head"]))
+    if head := head_in(way):
+        return HeadAnswering(tokenizer, precision, input_length, settings, head=head)
     return Answering(
         tokenizer, precision, input_length, settings, way.get("ranked"), after_rationale="rationale" in way
     )

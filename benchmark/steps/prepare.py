@@ -24,7 +24,7 @@ from benchmark.experiment.settings import TokenizerSettings
 from benchmark.steps.job import Job
 from benchmark.steps.shots import Shots
 from benchmark.steps.source import Source
-from lightning_modules.heads import Head
+from lightning_modules.heads import head_in
 
 TEXTS = "texts.jsonl"
 _BATCH = 512
@@ -80,7 +80,7 @@ def tokenize_corpus(job: Job) -> dict[str, Any]:
 def tokenize_examples(job: Job) -> dict[str, Any]:
     tokenizer = load_tokenizer(job.input("tokenizer"))
     source = Source(job, job.spec["source"], job.context["source"])
-    head, shots = Head(*job.spec["head"]) if "head" in job.spec else None, _shots(job, tokenizer)
+    head, shots = head_in(job.spec), _shots(job, tokenizer)
     with (
         blamed_on(source.place),
         write_tokens(job.folder, "inputs") as inputs,

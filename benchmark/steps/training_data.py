@@ -20,7 +20,7 @@ from benchmark.experiment.workload import (
 from benchmark.steps.examples import Sample, sampled_rows
 from benchmark.steps.job import Job
 from lightning_modules.data.sources import Corpus, Examples
-from lightning_modules.heads import Head
+from lightning_modules.heads import head_in
 from lightning_modules.vocabulary import SENTINELS
 from lightning_modules.wrapped.config import model_config
 
@@ -68,7 +68,7 @@ def _read(job: Job, spec: Spec, prefix: str) -> tuple[list[Corpus | Examples], W
         folder = job.input(prefix + nth("examples", number))
         chosen = sampled_rows(folder, task["limit"])
         inputs, targets = Sample(folder, "inputs", chosen), Sample(folder, "targets", chosen)
-        head = Head(*task["head"]) if "head" in task else None
+        head = head_in(task)
         sources.append(Examples(inputs, targets, task["input_length"], task["target_length"], head))
         loads.append(task_load(spec, task, rows, inputs.lengths(), targets.lengths()))
         cuts["cut_inputs"].append(int((inputs.lengths() > task["input_length"]).sum()))

@@ -17,7 +17,7 @@ from benchmark.steps.training_data import training_data
 from benchmark.sweep.launcher import job_for
 from benchmark.sweep.sweep import Sweep
 from lightning_modules.data.sources import Corpus, Examples
-from lightning_modules.heads import Head
+from lightning_modules.heads import Head, head_in
 from lightning_modules.vocabulary import PAD, UNKNOWN, Tokens
 
 _MEASURED = 2000
@@ -47,7 +47,7 @@ def _scored(sweep: Sweep, step: Step, samples: int) -> Iterator[dict[str, Any]]:
     job, tokenizer = _opened(sweep, step)
     for way, origin in zip(job.spec["sets"], series(step.inputs, "examples"), strict=True):
         scored = ScoredExamples(sweep.workspace.step(origin.id), job.spec["evaluate"].get("limit"))
-        head, longest = Head(*way["head"]) if "head" in way else None, job.spec["evaluate"].get("max_length", 128)
+        head, longest = head_in(way), job.spec["evaluate"].get("max_length", 128)
         source = Examples(scored.inputs, scored.targets, job.spec["input_length"], longest + 1, head)
         part = _part("evaluate", origin, source, tokenizer, samples)
         yield part | {"data": f"{part['data']} {way['name']}".strip()}

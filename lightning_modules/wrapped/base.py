@@ -81,7 +81,7 @@ class Wrapped(Architecture):
 
     def checkpoint_activations(self) -> None:
         if self.network.supports_gradient_checkpointing:
-            self.network.gradient_checkpointing_enable({"use_reentrant": False})
+            self.network.activation_checkpointing_enable({"use_reentrant": False})
 
     def untie(self, name: str) -> bool:
         """transformers builds some models tied whatever their config says, and unties them only when it loads."""
