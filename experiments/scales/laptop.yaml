@@ -1,4 +1,4 @@
-# An hour or two of CPU for a table. Needs --data-dir or the hub. The rates are the demo's, with longer inputs.
+# Hours of CPU for a table. Needs --data-dir or the hub. The rates are the demo's, with longer inputs.
 tokenizer: {vocab_size: 3996, characters: 10_000_000}
 model: {layers: 2, d_model: 96, d_ff: 384, heads: 3, dropout: 0}
 pretrain:

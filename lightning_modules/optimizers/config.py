@@ -32,7 +32,7 @@ class OptimizerConfig:
     name: str = "adafactor"
     """One of adafactor, adam, adamw, muon."""
     lr: float = _UNSET
-    """The highest learning rate."""
+    """The learning rate at the schedule's peak."""
     schedule: str = _UNSET
     """One of constant, inverse_sqrt, linear, cosine, trapezoid."""
     warmup_steps: int = _UNSET
