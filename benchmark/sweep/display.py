@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Self
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TextColumn
 from rich.table import Column
 
 from benchmark.experiment.step import Step
@@ -16,6 +16,20 @@ from benchmark.workspace import Workspace
 MOST_BARS = 12
 REFRESH_SECONDS = 0.5
 LINE_SECONDS = 15
+LEAST_SHARE_TIMED = 0.01
+
+
+class Pace:
+    """Averages over the whole sweep: its stages differ severalfold in speed, so a recent window swings with them."""
+
+    def __init__(self) -> None:
+        self._start: tuple[float, float] | None = None
+
+    def time_left(self, now: float, done: float, total: float) -> timedelta | None:
+        self._start = began, done_before = self._start or (now, done)
+        if done - done_before <= LEAST_SHARE_TIMED * total:  # until then, mostly the workers' start has been timed
+            return None
+        return timedelta(seconds=round((now - began) * max(total - done, 0) / (done - done_before)))
 
 
 class Display:
@@ -25,14 +39,13 @@ class Display:
             TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, max_width=55)),
             BarColumn(),
             TaskProgressColumn(),
-            TimeRemainingColumn(),
             console=console,
             auto_refresh=False,
             transient=True,
-            speed_estimate_period=300,
             disable=not console.is_interactive,
         )
         self._overall = self._progress.add_task("All steps", visible=False)
+        self._pace = Pace()
         self._bars: dict[str, TaskID] = {}
         self._refreshed_at = self._line_at = time.monotonic()
 
@@ -70,10 +83,11 @@ class Display:
                 self._bars[step.id] = self._progress.add_task(f"  {step.label}", total=planned, completed=made)
         left = f"{len(schedule):,} steps to go"
         done = 0 if schedule.preparing else work  # preparing says nothing of the speed of training
+        if not schedule.preparing and (time_left := self._pace.time_left(now, done, schedule.work_added)):
+            left += f", about {time_left} left"
         self._progress.update(self._overall, description=left, completed=done, total=schedule.work_added, visible=True)
         self._progress.refresh()
         if not self._console.is_interactive and now - self._line_at >= LINE_SECONDS:
             self._line_at, overall = now, self._progress.tasks[0]
-            time_left = f", about {timedelta(seconds=overall.time_remaining)} left" if overall.time_remaining else ""
             doing = "; ".join(step.label for step in list(running.values())[:2])
-            self.say(f"{overall.percentage:3.0f}%  {left}{time_left}." + f" Now: {doing}" * bool(doing))
+            self.say(f"{overall.percentage:3.0f}%  {left}." + f" Now: {doing}" * bool(doing))
