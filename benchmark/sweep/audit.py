@@ -13,7 +13,7 @@ from benchmark.experiment.unheeded import some_of
 from benchmark.report.description import Check
 from benchmark.report.wording import counted, listing
 from benchmark.sweep import ledger
-from benchmark.sweep.method_notes import counts_by_task, prediction_facts, span
+from benchmark.sweep.run_facts import counts_by_task, prediction_facts, span
 from benchmark.sweep.sweep import Sweep
 
 _CUTS = {

@@ -1,22 +1,22 @@
 """What stands under a sweep's table about its method: its size, how checkpoints were chosen, and what was scored."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from statistics import fmean
 from typing import Any
 
 from benchmark.experiment.planning import Run, is_pretraining
 from benchmark.experiment.series import series
-from benchmark.experiment.step import Step, digest
+from benchmark.experiment.step import digest
 from benchmark.experiment.tasks import Task
 from benchmark.experiment.unheeded import some_of
+from benchmark.sweep.run_facts import counts_by_task, finished_training, prediction_facts, span
 from benchmark.sweep.sweep import Sweep
 from lightning_modules.vocabulary import SENTINELS
 
 _PAPER_TOKENS = 2**35
 _NOTABLE_PASSES = 1.1
 _MOST_ARMS_NAMED = 12
-_OF_TRAINING = ("cut_training_inputs", "cut_targets")
 
 
 def method_notes(sweep: Sweep, runs: list[Run]) -> list[str]:
@@ -63,10 +63,6 @@ def _scale(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     counts = {run.arm.name: step.recipe.spec.get("sentinels") for run in runs for step in run.training().values()}
     if more := [f"{name} ({count})" for name, count in counts.items() if count]:
         yield f"These arms need more than T5's {SENTINELS} sentinels, and have a larger embedding: {some_of(more)}."
-
-
-def finished_training(sweep: Sweep, run: Run) -> list[tuple[Step, dict[str, Any]]]:
-    return [(step, result) for step in run.training().values() if (result := sweep.workspace.result(step.id))]
 
 
 def _tuning(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
@@ -125,28 +121,6 @@ def _way_of_choosing(run: Run, task: Task) -> str:
     return f"Checkpoints are chosen by {criterion} on the validation split{flatters}"
 
 
-def prediction_facts(sweep: Sweep, runs: list[Run]) -> dict[str, dict[str, dict[str, Any]]]:
-    """By task and arm, how many examples were scored, cut or changed."""
-    by_task: dict[str, dict[str, dict[str, Any]]] = {}
-    for run in runs:
-        for task in run.scores:
-            step = run.predictions(task)
-            if (result := sweep.workspace.result(step.id)) and "examples" in result:
-                trained = sweep.workspace.result(step.inputs["model"].id) or {}
-                sets = [sweep.workspace.result(each.id) or {} for each in series(step.inputs, "examples")]
-                places = step.recipe.context["places_in_mixture"]
-                inputs = trained.get("cut_inputs", None if places else [])  # not every stored run has counted them
-                more = {
-                    "cut_training_inputs": None if inputs is None else sum(inputs[at] for at in places),
-                    "cut_targets": sum(trained["cut_targets"][at] for at in places),
-                    "phrasings": (phrasings := run.phrasings(task)),
-                    "examples": result["examples"] // phrasings,
-                    "in_split": sum(each["examples"] for each in sets) // phrasings,
-                }
-                by_task.setdefault(task.name, {})[run.arm.name] = result | more
-    return by_task
-
-
 def _evaluation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     by_task = prediction_facts(sweep, runs)
     if sizes := [f"{name} ({_scored(by_arm.values())})" for name, by_arm in by_task.items()]:
@@ -154,15 +128,6 @@ def _evaluation(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     loss = "case, spacing or unknown words to the tokenizer, which can limit any score of the text"
     loss += ", and likelihoods are of what is left"
     yield from counts_by_task(by_task, "changed_references", f"reference loses {loss}", f"references lose {loss}")
-
-
-def counts_by_task(facts: dict[str, dict[str, dict[str, Any]]], key: str, one: str, many: str) -> Iterator[str]:
-    for name, by_arm in facts.items():
-        if counts := {arm: found[key] for arm, found in by_arm.items() if found[key]}:
-            only = f", for {some_of(list(counts))}" if len(counts) < len(by_arm) else ""
-            is_repeated = key not in _OF_TRAINING and any(by_arm[arm]["phrasings"] > 1 for arm in counts)
-            what = one if set(counts.values()) == {1} else many
-            yield f"In {name}{', over all phrasings' * is_repeated}, {span(counts.values())} {what}{only}."
 
 
 def _values(sweep: Sweep, metric: str) -> dict[str, dict[str, list[float]]]:
@@ -202,8 +167,3 @@ def _scored(results: Collection[dict[str, Any]]) -> str:
     scored, in_split = (span(result[key] for result in results) for key in ("examples", "in_split"))
     phrasings = span(result["phrasings"] for result in results)
     return scored + f" of {in_split}" * (scored != in_split) + f", in {phrasings} phrasings" * (phrasings != "1")
-
-
-def span(values: Iterable[int]) -> str:
-    low, *_, high = sorted([*values] * 2)
-    return f"{low:,}" if low == high else f"{low:,} to {high:,}"

@@ -9,7 +9,7 @@ from benchmark.experiment.planning import Run
 from benchmark.experiment.series import series
 from benchmark.experiment.unheeded import some_of
 from benchmark.report.wording import in_prose
-from benchmark.sweep.method_notes import finished_training, span
+from benchmark.sweep.run_facts import finished_training, span
 from benchmark.sweep.sweep import Sweep
 
 _OF_T5 = {
