@@ -9,6 +9,7 @@ import numpy as np
 from pytorch_lightning import Callback, Trainer
 from transformers import T5ForConditionalGeneration
 
+from benchmark.experiment.settings import Settings
 from benchmark.speed.figures import Round
 from benchmark.speed.work import Decoding, Stopwatch, Training
 from benchmark.steps.devices import prepare_process
@@ -18,8 +19,6 @@ from lightning_modules.beam_search import beam_search
 from lightning_modules.data.data_module import Seq2SeqData
 from lightning_modules.module import Seq2SeqModule
 from lightning_modules.transformer.t5_weights import from_t5
-
-CHECKPOINT_SECONDS = 300
 
 
 def train(work: Training) -> Round:
@@ -34,7 +33,7 @@ def trained(work: Training) -> tuple[Round, Seq2SeqModule]:
     module = Seq2SeqModule(
         size.model, size.vocabulary_size, stage.optimizer, steps=work.steps, seed=work.seed, compiled_shapes=shapes
     )
-    supervisor = Supervisor(folder, work.steps, CHECKPOINT_SECONDS, stage.optimizer, None)
+    supervisor = Supervisor(folder, work.steps, Settings.checkpoint_seconds, stage.optimizer, None)
     fit(
         module,
         Seq2SeqData([work.source()], stage.batch_size, seed=work.seed),

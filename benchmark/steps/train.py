@@ -98,6 +98,7 @@ def train(job: Job) -> dict[str, Any]:
         "micro_batch": micro_batch,
         "threads": job.threads,
         "compiled": bool(job.context.get("compile")),
+        "memory_settings": {key: job.context.get(key) for key in ("micro_batch", "checkpoint_activations")},
         "hardware": torch.cuda.get_device_name(device) if job.on_gpu else "cpu",
         "torch": str(torch.__version__),
         **surroundings(),

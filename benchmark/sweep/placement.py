@@ -13,7 +13,7 @@ from lightning_modules.checks import suggestion
 LAUNCHERS = ("local", "slurm")
 MOST_RUNS_ON_A_GPU = 4
 WORKER_BYTES = 800 * 2**20  # the libraries alone
-# Threads follow the model's size and never the load, because their number changes the last bits of a result.
+# Threads follow the model's size and never the load, because their number changes rounding and dropout masks.
 _THREADS_BY_PARAMETERS = ((100e6, 16), (30e6, 8), (5e6, 4), (0, 1))
 
 

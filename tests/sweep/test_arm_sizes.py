@@ -48,6 +48,14 @@ def test_times_from_two_versions_do_not_share_a_column(tmp_path):
     assert [size.step_seconds for size in sizes(bench, arms, costs="step_time").values()] == [None, None]
 
 
+@pytest.mark.parametrize("setting", [{"pretrain.micro_batch": 1}, {"checkpoint_activations": True}])
+def test_a_time_from_before_a_setting_changed_is_not_compared(tmp_path, setting):
+    bench, spans = Bench(tmp_path), {"spans": ARMS["spans"]}
+    assert sizes(bench, spans, costs="step_time")["spans"].step_seconds > 0
+    arms = {"spans": ARMS["spans"] | setting, "lm": {"pretrain.objective": "prefix_lm"} | setting}
+    assert [size.step_seconds for size in sizes(bench, arms, costs="step_time").values()] == [None, None]
+
+
 def test_an_unknown_cost_is_refused(bench):
     with pytest.raises(InputError, match=r'unknown cost "steptime"\. Did you mean "step_time"'):
         bench.plan(costs=["flops", "steptime"])
