@@ -1,5 +1,5 @@
 extends: recipe.yaml
-title: Which pre-training objective transfers best, when each is tuned?
+title: Which objective transfers best, when each has its own fine-tuning rate?
 baseline: replace_spans
 arms:
   replace_spans: {pretrain.objective: replace_spans}
@@ -8,6 +8,5 @@ arms:
   no_pretraining: {pretrain: null}
 tune:
   trials: 4
-  budget: {steps: 100}
   space:
     finetune.optimizer.lr: {low: 3e-3, high: 1e-1, log: true}
