@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from rich.console import Console
 
@@ -13,3 +15,14 @@ def test_a_published_table_follows_from_its_committed_scores(name, tmp_path):
     rebuilt = publish_again(PUBLISHED / name, Stated(), tmp_path, Console(quiet=True))
     for table in ("table.md", "table.tex"):
         assert (rebuilt / table).read_text() == (PUBLISHED / name / table).read_text()
+
+
+def test_the_readme_quotes_the_published_scores():
+    def scores(file):
+        lines = file.read_text().splitlines()
+        rows = (re.findall(r"(\w+)`? \|", line)[:1] + re.findall(r"[\d.]+ ± [\d.]+", line) for line in lines)
+        return [row for row in rows if len(row) > 1]
+
+    quoted = scores(ROOT / "README.md")
+    assert len(quoted) == 4
+    assert quoted == scores(PUBLISHED / "objectives_tuned/laptop/table.md")
