@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from benchmark.atomic import UNFINISHED, read_json, write_json
+from benchmark.atomic import UNFINISHED, read_json, replacing, write_json
 from benchmark.errors import InputError, is_disk_full
 
 FORMAT = 1
@@ -26,6 +26,12 @@ CANDIDATE = "candidate-{}.pt"
 HEARTBEAT = "heartbeat.json"
 MICRO_BATCH = "micro_batch.json"
 CLEANED = "cleaned"
+
+
+def write_heartbeat(folder: Path, step: int, steps: int) -> None:
+    """A reader sees this one or the last. It is too frequent to wait for the disk."""
+    with replacing(folder / HEARTBEAT, durable=False) as file:
+        file.write(json.dumps({"step": step, "steps": steps}).encode())
 
 
 class Failure(NamedTuple):
@@ -141,7 +147,7 @@ class Workspace:
 
     def progress(self, step_id: str) -> tuple[int, int] | None:
         """The optimizer steps or predictions that an unfinished step has made, and those that it will make."""
-        with suppress(ValueError):  # caught in the middle of a write
+        with suppress(ValueError):  # a power cut can leave it empty
             if beat := read_json(self.partial(step_id) / HEARTBEAT):
                 return beat["step"], beat["steps"]
         return None

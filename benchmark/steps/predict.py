@@ -18,7 +18,7 @@ from benchmark.steps.examples import ScoredExamples
 from benchmark.steps.job import Job, StepError
 from benchmark.steps.job_tokenizer import tokenizer_of
 from benchmark.steps.selection import chosen_weights
-from benchmark.workspace import HEARTBEAT, PREDICTIONS
+from benchmark.workspace import PREDICTIONS, write_heartbeat
 from lightning_modules.ensemble import Ensemble
 from lightning_modules.heads import heads_in
 from lightning_modules.prediction import Predictor
@@ -36,8 +36,7 @@ def predict(job: Job) -> dict[str, Any]:
     sets = [ScoredExamples(job.workspace.step(step_id), settings.limit) for step_id in series(job.inputs, "examples")]
 
     def tell_done(in_this_set: int) -> None:
-        progress = {"step": len(lines) + in_this_set, "steps": sum(len(each.texts) for each in sets)}
-        (job.folder / HEARTBEAT).write_text(json.dumps(progress))
+        write_heartbeat(job.folder, len(lines) + in_this_set, sum(len(each.texts) for each in sets))
 
     for part, scored in zip(spec["sets"], sets, strict=True):
         rows = answering_of(job, tokenizer, part).rows(load(part["judge"]), scored, tell_done)

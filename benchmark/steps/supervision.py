@@ -12,7 +12,7 @@ from torch import Tensor
 
 from benchmark.atomic import replacing
 from benchmark.steps import ranks, stop_request
-from benchmark.workspace import CHECKPOINT, HEARTBEAT, PROGRESS
+from benchmark.workspace import CHECKPOINT, PROGRESS, write_heartbeat
 from lightning_modules.architectures.architecture import Architecture
 from lightning_modules.optimizers.config import OptimizerConfig
 from lightning_modules.weights import load_weights
@@ -104,7 +104,7 @@ class Supervisor(Callback):
             self._write_points()
         if ranks.RANK == 0 and now - self._beat_at >= BEAT_SECONDS:
             self._beat_at = now
-            (self._folder / HEARTBEAT).write_text(json.dumps({"step": self.step, "steps": self._steps}))
+            write_heartbeat(self._folder, self.step, self._steps)
 
     def _add_point(self) -> None:
         """The mean loss since the last point. Only here does the CPU wait for a GPU."""
