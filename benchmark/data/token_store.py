@@ -32,7 +32,8 @@ def write_tokens(folder: Path, name: str) -> Iterator[TokenWriter]:
 
 class StoredTokens:
     def __init__(self, folder: Path, name: str) -> None:
-        self.tokens = _mapped(folder / f"{name}.tokens", _TOKEN)
+        self._file = folder / f"{name}.tokens"
+        self.tokens = _mapped(self._file, _TOKEN)
         self.ends = _mapped(folder / f"{name}.ends", _END)
 
     def __len__(self) -> int:
@@ -40,6 +41,10 @@ class StoredTokens:
 
     def __getitem__(self, index: int) -> NDArray[Any]:
         return self.tokens[self.ends[index - 1] if index else 0 : self.ends[index]]
+
+    def read(self, start: int, stop: int) -> NDArray[Any]:
+        """A copy of `tokens[start:stop]`. A pass through the map would leave the whole file in the process's memory."""
+        return np.fromfile(self._file, _TOKEN, stop - start, offset=start * _TOKEN.itemsize)
 
     def lengths(self) -> NDArray[Any]:
         return np.diff(self.ends, prepend=0)

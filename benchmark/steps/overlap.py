@@ -33,11 +33,12 @@ def count_overlap(job: Job) -> dict[str, Any]:
     result = {"examples": len(inputs), "in_tasks": sum(text not in unseen for text in inputs)}
     if "corpus" not in job.inputs:
         return result
-    corpora = [StoredTokens(step(each), "corpus").tokens for each in series(job.inputs, "corpus")]
+    corpora = [StoredTokens(step(each), "corpus") for each in series(job.inputs, "corpus")]
+    is_cut = any(len(corpus.tokens) > MOST_CORPUS_TOKENS for corpus in corpora)
     return result | {
-        **_in_corpus(sets, [corpus[:MOST_CORPUS_TOKENS] for corpus in corpora], job.spec.get("by_head", False)),
+        **_in_corpus(sets, corpora, job.spec.get("by_head", False)),
         "stretch_characters": STRETCH_CHARACTERS,
-        "searched_tokens": MOST_CORPUS_TOKENS if max(map(len, corpora)) > MOST_CORPUS_TOKENS else None,
+        "searched_tokens": MOST_CORPUS_TOKENS if is_cut else None,
     }
 
 
@@ -50,7 +51,7 @@ def _training_inputs(folder: Path) -> Iterator[str]:
         yield from (_plain(json.loads(line)) for line in file)
 
 
-def _in_corpus(sets: list[ScoredExamples], corpora: list[NDArray[Any]], by_head: bool) -> dict[str, int]:
+def _in_corpus(sets: list[ScoredExamples], corpora: list[StoredTokens], by_head: bool) -> dict[str, int]:
     """How many examples share a stretch of their input or target with the corpus, and how many have none to share."""
     pairs = [(scored.inputs[row], scored.targets[row]) for scored in sets for row in range(len(scored.texts))]
     texts = [(text["input"], text.get("target", text["references"][0])) for scored in sets for text in scored.texts]
@@ -67,10 +68,16 @@ def _in_corpus(sets: list[ScoredExamples], corpora: list[NDArray[Any]], by_head:
     # Looking a hash's top bits up in a table spares nearly all of the corpus the sorting that isin does.
     sieve, is_found = np.zeros(2**_SIEVE_BITS, bool), np.zeros(len(wanted), bool)
     sieve[wanted >> (64 - _SIEVE_BITS)] = True
-    for chunk in (each[at : at + _CHUNK + length - 1] for each in corpora for at in range(0, len(each), _CHUNK)):
+    for chunk in (chunk for corpus in corpora for chunk in _chunks(corpus, length - 1)):
         hashes = stretch_hashes(chunk, length)
         is_found |= np.isin(wanted, hashes[sieve[hashes >> (64 - _SIEVE_BITS)]])
     return {"in_corpus": len(np.unique(owners[is_found])), "too_short": sum(not len(each) for each in own)}
+
+
+def _chunks(corpus: StoredTokens, shared: int) -> Iterator[NDArray[Any]]:
+    """Neighbours share so many tokens, so that no stretch is lost between them."""
+    end = min(len(corpus.tokens), MOST_CORPUS_TOKENS)
+    return (corpus.read(start, min(start + _CHUNK + shared, end)) for start in range(0, end, _CHUNK))
 
 
 def stretch_hashes(tokens: NDArray[Any], length: int) -> NDArray[np.uint64]:

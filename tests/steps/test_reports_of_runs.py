@@ -141,6 +141,16 @@ def test_a_long_stretch_of_a_scored_example_is_found_in_the_corpus(bench, monkey
     assert ("2 of 8 scored examples share about 60 characters" in concerns(bench).get("Overlap", "")) == bool(found)
 
 
+@pytest.mark.parametrize(("limit", "found"), [(72, 1), (71, 0)])
+def test_the_corpus_is_searched_up_to_its_limit_and_no_further(bench, monkeypatch, limit, found):
+    monkeypatch.setattr(overlap, "_CHUNK", 50)
+    monkeypatch.setattr(overlap, "MOST_CORPUS_TOKENS", limit)
+    (bench.project.folder / "corpus.txt").write_text(f"twelve bytes{VALIDATION[0]['text']} and more\n")
+    (run,) = bench.plan().values()
+    result = bench.make(*(step.inputs["overlap"] for step in run.scores.values()))
+    assert (result["in_corpus"], result["searched_tokens"]) == (found, limit)
+
+
 def test_cut_examples_are_a_concern(bench):
     plan(bench, arms={"a": {}, "b": {"finetune.input_length": 9}})
     finish(bench)
