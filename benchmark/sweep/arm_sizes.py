@@ -8,6 +8,7 @@ from benchmark.experiment.planning import is_pretraining
 from benchmark.experiment.series import series
 from benchmark.experiment.workload import Spec, mean_target_length
 from benchmark.report.description import Size
+from benchmark.sweep.run_facts import finished_training
 from benchmark.sweep.sweep import ArmPlan, Sweep
 
 _TIMING_CONDITIONS = ("hardware", "processor", "devices", "threads", "torch", "versions", "compiled", "memory_settings")
@@ -20,8 +21,7 @@ def arm_sizes(sweep: Sweep) -> dict[str, Size]:
 
 def _is_timed_alike(sweep: Sweep) -> bool:
     """A step that another experiment left may come from another machine or version, or from settings outside its id."""
-    steps = (step for run in sweep.runs() for step in run.training().values() if is_pretraining(step))
-    results = filter(None, (sweep.workspace.result(step.id) for step in steps))
+    results = (result for run in sweep.runs() for step, result in finished_training(sweep, run) if is_pretraining(step))
     return len({repr([result.get(key) for key in _TIMING_CONDITIONS]) for result in results}) == 1
 
 

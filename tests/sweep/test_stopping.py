@@ -14,8 +14,7 @@ ENDLESS = {"pretrain.budget": {"steps": 10**9}}
 
 
 def steps_made(project):
-    beats = [beat.read_text() for beat in project.folder.glob("runs/partial/*/heartbeat.json")]
-    return [beat for beat in beats if beat]
+    return [beat.read_text() for beat in project.folder.glob("runs/partial/*/heartbeat.json")]
 
 
 def test_a_killed_run_resumes_elsewhere_to_the_same_bits(undisturbed, tmp_path):
