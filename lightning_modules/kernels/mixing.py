@@ -3,6 +3,7 @@
 Tensor names: B all heads of all rows, T queries, S keys, K a head's width.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from torch.autograd.function import once_differentiable
 from lightning_modules.kernels.dropout import Mask
 
 WEIGHTS_AT_ONCE = 2**19  # so that they stay in the cache from one operation to the next
+VECTOR_WIDTH = 16  # on shorter rows, torch's softmax and its gradient take five times as long
+_LOG2_E = math.log2(math.e)
 
 
 def mix(stacks: Sequence[Tensor], bias_RHTS: Tensor, dropout: float) -> Tensor:
@@ -35,7 +38,9 @@ class _Mixing(torch.autograd.Function):
         weights_BTS = stacks[0].new_empty(rows, heads, queries, keys).copy_(bias_RHTS).flatten(0, 1)
         mixed_RHTK, masks = torch.empty_like(stacks[0][0]), []
         for weights, mixed, query, key, value in _in_parts(weights_BTS, mixed_RHTK, *stacks):
-            torch.softmax(torch.baddbmm(weights, query, key.mT, out=weights), -1, out=weights)
+            # In powers of two, which a CPU raises four times as fast.
+            torch.baddbmm(weights, query, key.mT, beta=_LOG2_E, alpha=_LOG2_E, out=weights)
+            weights.sub_(weights.amax(-1, keepdim=True)).exp2_().div_(weights.sum(-1, keepdim=True))
             masks.append(mask := Mask.draw(weights.shape, dropout) if dropout else None)
             torch.bmm(mask(weights) if mask else weights, value, out=mixed)
         # Saved, and not just kept, so that activation checkpointing can free the masks too.
@@ -56,7 +61,11 @@ class _Mixing(torch.autograd.Function):
             torch.bmm((mask(weights) if mask else weights).mT, of_mixed, out=of_value)
             of_weights = torch.bmm(of_mixed, value.mT, out=of_scores)
             of_weights = mask(of_weights) if mask else of_weights
-            torch._softmax_backward_data(of_weights, weights, -1, weights.dtype, grad_input=of_scores)
+            if weights.shape[2] < VECTOR_WIDTH:
+                torch.mul(of_weights, weights, out=of_scores)
+                of_scores.addcmul_(weights, of_scores.sum(-1, keepdim=True), value=-1)
+            else:
+                torch._softmax_backward_data(of_weights, weights, -1, weights.dtype, grad_input=of_scores)
             torch.bmm(of_scores, key, out=of_query)
             torch.bmm(of_scores.mT, query, out=of_key)
         of_bias_RHTS = of_scores_BTS.unflatten(0, gradient_RHTK.shape[:2]) if ctx.needs_input_grad[0] else None

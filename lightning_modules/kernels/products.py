@@ -14,6 +14,7 @@ from torch.autograd.function import once_differentiable
 # Below either, calling oneDNN costs more than it saves.
 LEAST_WEIGHTS = 2**15
 LEAST_MULTIPLICATIONS = 2**22
+LEAST_TRANSPOSED = 128  # a weight's shorter side, for its gradient
 LEAST_ROW_STEP = 16
 ROW_COUNTS_PER_DOUBLING = 16
 
@@ -44,7 +45,7 @@ def linear(inputs_NI: Tensor, weight_OI: Tensor, bias_O: Tensor | None = None) -
 def weight_gradient(gradient_NO: Tensor, inputs_NI: Tensor) -> Tensor:
     """`gradient.T @ inputs`, in either order in memory."""
     (tokens, outputs), inputs = gradient_NO.shape, inputs_NI.shape[1]
-    if not uses_onednn(inputs_NI, outputs) or tokens != round_rows(tokens):
+    if not uses_onednn(inputs_NI, outputs) or tokens != round_rows(tokens) or min(inputs, outputs) < LEAST_TRANSPOSED:
         return gradient_NO.T @ inputs_NI
     # oneDNN has its first factor transposed for it, and a transposed result is copied later. Either is slow.
     if tokens * outputs <= (tokens + outputs) * inputs:

@@ -1,7 +1,7 @@
 """Muon (Jordan et al. 2024) for matrices, with AdamW for the other parameters.
 
 `torch.optim.Muon` works on one matrix at a time, in bf16, which many CPUs only emulate. This one takes all matrices
-of a shape at once, in fp32 on a CPU.
+of a shape at once, and stays in fp32 where bf16 would be slower.
 """
 
 from collections import defaultdict
@@ -14,6 +14,8 @@ from torch import Tensor
 MOMENTUM = 0.95
 NEWTON_SCHULZ_STEPS = 5
 NEWTON_SCHULZ_COEFFICIENTS = (3.4445, -4.7750, 2.0315)
+CPU_HAS_BF16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+LEAST_ROWS_IN_BF16 = 64
 
 
 class Muon(torch.optim.AdamW):
@@ -24,13 +26,8 @@ class Muon(torch.optim.AdamW):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        groups = self.param_groups
-        self._update_matrices([group for group in groups if group.get("orthogonalize")])
-        self.param_groups = [group for group in groups if not group.get("orthogonalize")]
-        try:
-            super().step()
-        finally:
-            self.param_groups = groups
+        self._update_matrices([group for group in self.param_groups if group.get("orthogonalize")])
+        self._update_others([group for group in self.param_groups if not group.get("orthogonalize")])
         return loss
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -53,9 +50,39 @@ class Muon(torch.optim.AdamW):
             torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
             torch._foreach_lerp_(gradients, momenta, MOMENTUM)
             wide = _orthogonalize(torch.stack([_wide(gradient) for gradient in gradients]))
+            torch._foreach_mul_(matrices, [1 - group["lr"] * group["weight_decay"] for _, group in members])
             for (matrix, group), update in zip(members, wide, strict=True):
-                rate = group["lr"] * max(1, matrix.shape[0] / matrix.shape[1]) ** 0.5
-                _wide(matrix.mul_(1 - group["lr"] * group["weight_decay"])).sub_(update, alpha=rate)
+                _wide(matrix).sub_(update, alpha=group["lr"] * max(1, matrix.shape[0] / matrix.shape[1]) ** 0.5)
+
+    @torch.no_grad()
+    def _update_others(self, groups: list[dict[str, Any]]) -> None:
+        """AdamW's fused kernel. For a small model, the checks around it in `AdamW.step` take longer than it does."""
+        for group in groups:
+            if not (parameters := [parameter for parameter in group["params"] if parameter.grad is not None]):
+                continue
+            states = [self.state[parameter] for parameter in parameters]
+            for parameter, state in zip(parameters, states, strict=True):
+                if not state:
+                    state["step"] = torch.zeros((), dtype=torch.float32, device=parameter.device)
+                    state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(parameter), torch.zeros_like(parameter)
+            steps, means, squares = ([state[key] for state in states] for key in ("step", "exp_avg", "exp_avg_sq"))
+            torch._foreach_add_(steps, 1)
+            beta1, beta2 = group["betas"]
+            torch._fused_adamw_(
+                parameters,
+                [parameter.grad for parameter in parameters],
+                means,
+                squares,
+                [],
+                steps,
+                lr=group["lr"],
+                beta1=beta1,
+                beta2=beta2,
+                weight_decay=group["weight_decay"],
+                eps=group["eps"],
+                amsgrad=False,
+                maximize=False,
+            )
 
 
 def _wide(matrix: Tensor) -> Tensor:
@@ -65,7 +92,7 @@ def _wide(matrix: Tensor) -> Tensor:
 def _orthogonalize(matrices: Tensor) -> Tensor:
     """Push the singular values of each matrix, which is no taller than wide, towards 1."""
     wide = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    if wide.is_cuda:
+    if wide.is_cuda or (CPU_HAS_BF16 and wide.shape[1] >= LEAST_ROWS_IN_BF16):
         wide = wide.bfloat16()
     linear, cubic, quintic = NEWTON_SCHULZ_COEFFICIENTS
     for _ in range(NEWTON_SCHULZ_STEPS):

@@ -25,7 +25,7 @@ class _Lookup(NamedTuple):
         found = matrix.index_select(0, self.sources)
         if self.blanks.dtype == torch.bool:
             return found.masked_fill_(self.blanks[:, None], 0)
-        return found.index_fill_(0, self.blanks, 0)
+        return found.index_fill_(0, self.blanks, 0) if self.blanks.shape[0] else found
 
 
 class Seating(NamedTuple):
