@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,9 +15,10 @@ from typing import NamedTuple
 from benchmark.tracking.snapshot import RunSnapshot, Snapshot
 
 PARENT_TAG = "mlflow.parentRunId"
-REPORT_FILES = ("report.html", "table.md", "table.tex", "results.csv", "comparisons.csv")
+REPORT_FILES = ("report.html", "table.md", "table.tex", "results.csv", "comparisons.csv", "pretraining.csv")
 LONGEST_NAME = 110  # two names and a prefix fit MLflow's 250 characters
 LONGEST_VALUE = 6000
+CURVES = ("loss", "lr", "held_out_nll", "input_gain")
 ENDED = ("failed", "diverged", "ok")  # the worst first
 
 
@@ -57,7 +58,8 @@ class Entry:
 
     cell: Cell
     status: str
-    setup: str  # a hash of settings and data, which all the runs of an arm share
+    design: str
+    settings: Mapping[str, str]
     seeds: frozenset[str]  # those that a parent's status and means cover
     fingerprint: str
     cause: str
@@ -83,7 +85,8 @@ class Entry:
         return cls(
             cell=Cell.from_snapshot(snapshot),
             status=snapshot.status,
-            setup=hash_of(json.dumps([snapshot.design, sorted(snapshot.settings.items())]).encode()),
+            design=snapshot.design,
+            settings=snapshot.settings,
             seeds=frozenset(map(str, seeds)),
             fingerprint=fingerprint,
             cause=cause[:LONGEST_VALUE],
@@ -98,6 +101,16 @@ class Entry:
             predictions={f"{safe_name(task)}.json": path for task, path in predictions.items()},
             changes=snapshot.changes[:LONGEST_VALUE],
         )
+
+    @cached_property
+    def setup(self) -> str:
+        """A hash of settings and data, which all the runs of an arm share."""
+        return self.setup_over(self.params)
+
+    def setup_over(self, params: Container[str]) -> str:
+        """As a version that had only these settings worked it out."""
+        settings = sorted(item for item in self.settings.items() if safe_name(item[0]) in params)
+        return hash_of(json.dumps([self.design, settings]).encode())
 
     @property
     def compared(self) -> str:
@@ -120,7 +133,7 @@ class Entry:
                     record = json.loads(line)
                 except ValueError:  # half written
                     continue
-                for name in ("loss", "lr"):
+                for name in filter(record.__contains__, CURVES):
                     yield Point(f"{name}/{path}", record["step"], finite_or_nan(record[name]), record["seconds"])
 
 

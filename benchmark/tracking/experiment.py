@@ -94,6 +94,7 @@ class MirroredExperiment:
         self._is_private = "private" in entry.params
         cell, runs = entry.cell, self._arms[entry.cell.arm]
         if None not in runs or runs[None].tags.get("setup") != entry.setup:
+            self._carry_over(entry)
             self._keep_only(cell.arm, entry.setup)
         own_seeds = entry.seeds
         if cell.seed is None:
@@ -162,6 +163,14 @@ class MirroredExperiment:
             if any("private" not in run.params for run in with_text):
                 for seed in sorted(runs, key=lambda seed: seed is None):
                     self._delete(Cell(arm, seed))
+
+    def _carry_over(self, entry: Entry) -> None:
+        """A release that adds a setting changes every hash of the settings, but no run."""
+        runs = self._arms[entry.cell.arm].values()
+        known = {key for run in runs for key in run.params} | {"private"}
+        for run in runs:
+            if run.tags.get("setup") == entry.setup_over(known):
+                self._log(run, tags={"setup": entry.setup})
 
     def _keep_only(self, arm: str, setup: str) -> None:
         """Delete the arm's runs that had other settings or data. The parent goes last: it marks the job as undone."""

@@ -368,3 +368,19 @@ def test_turning_private_also_removes_the_text_of_arms_that_do_not_run_again(wor
     publish(workspace, seed_run(**private), arm_run(report=report, **private))
     publish(workspace, seed_run(arm="later", **private), arm_run(arm="later", **private))
     assert {name for name, _ in View(workspace).statuses()} == {"lm", "lm seed 0", "later", "later seed 0"}
+
+
+def test_the_checks_of_pretraining_are_curves_of_their_own(workspace, tmp_path):
+    checked = {"step": 2, "loss": 1.0, "lr": 0.01, "seconds": 2, "held_out_nll": 1.25, "input_gain": 0.75}
+    (path := tmp_path / "progress.jsonl").write_text(progress([1]) + json.dumps(checked) + "\n")
+    publish(workspace, seed_run(curves={"pretrain": [path]}))
+    view = View(workspace)
+    assert (view.curve("held_out_nll/pretrain"), view.curve("input_gain/pretrain")) == ([(2, 1.25)], [(2, 0.75)])
+
+
+def test_runs_stay_when_a_release_adds_a_setting(workspace):
+    publish(workspace, seed_run(), seed_run(seed=1), arm_run(seeds=[0, 1]))
+    earlier, settings = {run.info.run_id for run in View(workspace).runs()}, {"model.layers": "2", "model.init": "t5"}
+    publish(workspace, seed_run(settings=settings))
+    assert {run.info.run_id for run in View(workspace).runs()} == earlier and len(earlier) == 3
+    assert View(workspace).run().data.params == settings
