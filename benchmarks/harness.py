@@ -95,6 +95,12 @@ def demo(folder: Path) -> Iterator[Figure]:
     yield Figure("plan, s", median_seconds(folder, "plan", "objectives"), most=1.5)
     yield Figure("--help, s", median_seconds(folder, "--help"), most=1.5)
     yield from _beyond_a_constant(folder)
+    report = folder / "reports/objectives/demo"
+    with (report / "pretraining.csv").open() as checks, (report / "comparisons.csv").open() as comparisons:
+        gains = [float(row["input_gain"]) for row in csv.DictReader(checks) if row["arm"] == "replace_spans"]
+        settled = [row["verdict"] != "inconclusive" for row in csv.DictReader(comparisons)]
+    yield Figure("demo: the least input gain of replace_spans", min(gains), least=0.5)
+    yield Figure("demo: the share of comparisons that are settled", statistics.fmean(settled), least=0.5)
 
 
 def _beyond_a_constant(folder: Path) -> Iterator[Figure]:

@@ -34,8 +34,8 @@ BUGS_BY_TESTS = {
         Bug(
             "objective: sentinels start from the second",
             "lightning_modules/objectives/spans.py",
-            "np.cumsum(opens_run) - 1",
-            "np.cumsum(opens_run)",
+            "np.arange(runs) // 2",
+            "np.arange(runs) // 2 + 1",
         ),
         Bug(
             "objective: BERT-style swaps a fifth of the chosen tokens",

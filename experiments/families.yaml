@@ -3,6 +3,7 @@
 title: Encoder-only, decoder-only or encoder-decoder?
 baseline: encoder_decoder
 scales:
+  demo: {tasks: [sentiment, punctuation, ending]}  # an encoder alone needs one with labels
   laptop:
     pretrain: null
     finetune: {train_limit: 2000, budget: {epochs: 1}, batch_size: 16, selection: last, input_length: 192}

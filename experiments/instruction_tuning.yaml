@@ -6,6 +6,7 @@ settings:
 scales:
   smoke: {evaluate.phrasings: 2}
   laptop:
+    pretrain.corpus: wikipedia_en
     finetune.input_length: 256
     evaluate.limit: 300
     tasks: [sst2, mrpc, rte, cb, boolq, cola]

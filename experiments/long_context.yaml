@@ -2,10 +2,10 @@
 title: What does local attention lose on long inputs?
 scales:
   smoke: {model.local_radius: 8}
-  demo: {model.local_radius: 8, pretrain: {input_length: 128, batch_size: 8}}
+  demo: {model.local_radius: 8, pretrain: {input_length: 128, batch_size: 8, length_warmup: 0.3}}
   laptop:
     model.local_radius: 31
-    pretrain: {input_length: 512, batch_size: 8}
+    pretrain: {corpus: wikipedia_en, input_length: 512, batch_size: 8, length_warmup: 0.3}
     finetune: {input_length: 512, batch_size: 8}
     tasks: [{name: scitldr, metrics: [rouge1, rouge2, rougeL]}, {name: squad, metrics: [token_f1, exact_match]}]
   gpu: &large

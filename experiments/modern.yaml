@@ -1,5 +1,5 @@
-# Each arm changes one of T5's choices, and pre-trains for as many FLOPs as T5's recipe does. The optimizers have
-# their default rates; add a `tune` block before you rank them.
+# Each arm changes one of T5's choices, and pre-trains for as many FLOPs as T5's recipe does. At demo each
+# optimizer has the rates that a search chose for it, and laptop borrows them. Beyond demo, `tune` before you rank them.
 title: Do later ideas beat T5's choices, at equal compute?
 settings:
   pretrain: {budget: {flops: baseline}, optimizer: adafactor, corpus.tokens: {times: 1.5}}  # UL2 reads more text
@@ -13,3 +13,14 @@ arms:
   rotary: {model.positions: rotary}
   adamw: {pretrain.optimizer: adamw}
   muon: {pretrain.optimizer: muon}
+scales:
+  demo:
+    pretrain.optimizer: {lr: 0.025, embedding_factor: 2, schedule: trapezoid}
+    arms:
+      adamw: {pretrain.optimizer: {lr: 0.0007, embedding_factor: 60, schedule: trapezoid, weight_decay: 0.1}}
+      muon: {pretrain.optimizer: {lr: 0.01, embedding_factor: 4, schedule: trapezoid, weight_decay: 0.4}}
+  laptop:
+    pretrain.optimizer: {lr: 0.025, embedding_factor: 2, schedule: trapezoid}
+    arms:
+      adamw: {pretrain.optimizer: {lr: 0.0007, embedding_factor: 60, schedule: trapezoid, weight_decay: 0.1}}
+      muon: {pretrain.optimizer: {lr: 0.006, embedding_factor: 5, schedule: trapezoid, weight_decay: 0.3}}

@@ -1,7 +1,7 @@
 title: Does it hurt to repeat the corpus?
 scales:  # budgets of a multiple of 4,096 examples
   smoke: {pretrain: {budget: {steps: 16}, batch_size: 256, input_length: 16, corpus.tokens: 70_000}}
-  demo: {pretrain.budget: {steps: 384}}
+  laptop: {pretrain.corpus: reviews, tasks: [punctuation, ending, gap]}  # the scale's corpus starts with captions alone
 arms:
   no_repeats: {}
   repeats_64: {pretrain.repeats: 64}

@@ -15,4 +15,7 @@ arms:
     model: {encoder_layers: {times: 1.5}, decoder_layers: {times: 0.5}}
 scales:
   smoke: &short {pretrain.input_length: 64, tasks: [sentiment, punctuation]}  # room for several spans of 20
-  demo: {<<: *short, pretrain.batch_size: 16}
+  demo: {<<: *short, pretrain.batch_size: 16, pretrain.length_warmup: 0.3}
+  laptop:  # a likelihood by the byte, since the arms' tokens differ
+    pretrain.length_warmup: 0.3
+    tasks: [multi30k_de_en, punctuation, {name: ending, metrics: [bits_per_byte]}]

@@ -2,6 +2,7 @@
 title: What does a translation model lose when one vector must hold the whole source?
 settings:
   pretrain: null
+  model.init: t5
   tokenizer: {separate: true, lowercase: true}  # the two languages index one table
   model:
     {architecture: lstm, layers: 1, d_model: 128, dropout: 0, z_loss: 0, tie_embeddings: false, output_layer: linear}

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from pytorch_lightning.utilities import move_data_to_device
+from torch import Tensor
 
 from lightning_modules.architectures.architecture import Architecture
 from lightning_modules.ensemble import Ensemble
@@ -74,6 +76,13 @@ def likelihoods(model: Predictor, pairs: Sequence[Pair]) -> list[Likelihood]:
         return [found for part in _parts(pairs) for found in _likelihoods_at_once(model, part)]
 
 
+@torch.inference_mode()
+def token_losses(model: Architecture, pairs: Sequence[Pair]) -> NDArray[np.float64]:
+    """The nll of each target and end token, one pair after another."""
+    with without_dropout(model):
+        return torch.cat([_forced(model, part)[2] for part in _parts(pairs)]).numpy()
+
+
 def rank_labels(model: Predictor, inputs: Sequence[Tokens], labels: Sequence[Tokens]) -> list[int]:
     """For each input, the index of the likeliest label: by the sum over its tokens, the end token among them."""
     nll_LB = [[found.nll for found in likelihoods(model, [Pair(each, label) for each in inputs])] for label in labels]
@@ -94,11 +103,16 @@ def _parts(pairs: Sequence[Pair]) -> Iterator[Sequence[Pair]]:
         yield part
 
 
-def _likelihoods_at_once(model: Predictor, pairs: Sequence[Pair]) -> list[Likelihood]:
+def _forced(model: Predictor, pairs: Sequence[Pair]) -> tuple[Tensor, Tensor, Tensor]:
+    """The logits, the labels, and on the CPU the nll of each."""
     batch = move_data_to_device(model.collate(pairs), next(model.parameters()).device)
     logits_NV = model(batch).float()
-    nll_N = F.cross_entropy(logits_NV, batch.labels_N, reduction="none").cpu().double()
-    correct_N = ((best_places(logits_NV) == batch.labels_N) & (batch.labels_N != UNKNOWN)).cpu()
+    return logits_NV, batch.labels_N, F.cross_entropy(logits_NV, batch.labels_N, reduction="none").cpu().double()
+
+
+def _likelihoods_at_once(model: Predictor, pairs: Sequence[Pair]) -> list[Likelihood]:
+    logits_NV, labels_N, nll_N = _forced(model, pairs)
+    correct_N = ((best_places(logits_NV) == labels_N) & (labels_N != UNKNOWN)).cpu()
     lengths = [len(pair.targets) + 1 for pair in pairs]
     return [
         Likelihood(float(nll.sum()), len(nll), int(correct.sum()))

@@ -10,6 +10,7 @@ class Stream(IntEnum):
     ORDER = 2
     NOISE = 3
     DROPOUT = 4
+    HELD_OUT = 5
 
 
 def generator(seed: int, stream: Stream, *position: int) -> np.random.Generator:

@@ -29,6 +29,9 @@ class Vocabulary:
     def mask(self) -> int:
         return self.size - 1
 
+    def is_sentinel(self, tokens: Tokens) -> NDArray[np.bool_]:
+        return tokens >= self.size - self.sentinels
+
     def sentinel(self, numbers: Tokens) -> Tokens:
         """Numbers count from 0. Past the last sentinel, T5's own code runs on into word pieces; this raises."""
         if (needed := numbers.max(initial=-1) + 1) > self.sentinels:

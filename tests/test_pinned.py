@@ -10,6 +10,13 @@ import pytest
 import benchmark
 from benchmark.experiment.step import VERSIONS
 
+# The sentences' endings, with all their training rows.
+ENDING = {
+    "name": "punctuation",
+    "input": "finish: {start}",
+    "target": "{ending}",
+    "metrics": ["nll", "bits_per_byte", "token_accuracy"],
+}
 # Every value is spelt out, so that a shipped scale can change without moving these.
 SETTINGS = {
     "tokenizer": {"kind": "unigram", "vocab_size": 400, "characters": 50_000},
@@ -30,7 +37,7 @@ SETTINGS = {
         "selection": {"split": "last", "checks": 2, "limit": 8},
     },
     "evaluate": {"limit": 16, "max_length": 4},
-    "tasks": ["ending"],
+    "tasks": [ENDING],
     "precision": "fp32",
 }
 OBJECTIVES = [

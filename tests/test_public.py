@@ -15,6 +15,7 @@ METHODS = [
     *(lightning_modules.Seq2SeqModule.generate, lightning_modules.Seq2SeqModule.start_from),
     *(objectives.Objective.__call__, objectives.Objective.raw_length, objectives.Objective.sentinels_needed),
     lightning_modules.Vocabulary.sentinel,
+    objectives.Objective.hidden_targets,
 ]
 
 

@@ -1,6 +1,6 @@
 """Tasks that an experiment can name, text to text as in appendix D of the T5 paper."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ _GLUE, _SUPER_GLUE = "nyu-mll/glue", "aps/super_glue"
 _LABELLED = ("train", "validation")
 _LANGUAGES = {"de": "German", "en": "English", "fr": "French", "ro": "Romanian"}
 _TRUTH, _ENTAILMENT = ["False", "True"], ["entailment", "not_entailment"]
+_LIKELIHOODS = ["nll", "bits_per_byte", "token_accuracy"]
 _ROUGE = ["rouge2", "rouge1", "rougeL"]
 
 
@@ -32,6 +33,8 @@ class CatalogueTask:
     """One of `SHAPES`, for rows that templates alone cannot turn into examples."""
     hub_shape: str | None = None
     """Where the hub's rows differ from a folder's."""
+    repeats_inputs: bool = False
+    """Its training split holds inputs of its validation or test split. Those rows are not trained on."""
 
 
 def _task(
@@ -65,6 +68,14 @@ def _translation(origin: Published, source: str, target: str, metrics: list[str]
     return _task(origin, input, f"{{{target}}}", metrics, **keys)
 
 
+def _repeating(task: CatalogueTask) -> CatalogueTask:
+    return replace(task, repeats_inputs=True)
+
+
+def _captions(origin: Published, source: str, target: str) -> CatalogueTask:
+    return _repeating(_translation(origin, source, target, ["bleu", "chrf"], group="en"))
+
+
 def _wmt(language: str, credit: str, hub: dict[str, HubSplit]) -> CatalogueTask:
     origin = Published(f"wmt_en_{language}", f"Data: {credit}, for research use.", hub)
     return _translation(origin, "en", language, ["bleu"], shape=f"wmt_{language}")
@@ -84,12 +95,11 @@ TASKS: dict[str, CatalogueTask] = {
     "sentiment": _task(
         Packaged("sentiment"), "sentiment: {text}", "{label}", ["accuracy", "nll"], labels=["negative", "positive"]
     ),
-    # These two have the same sentences, and their group holds out the same ones from both.
+    # These three have the same sentences, and their group holds out the same ones from each.
     "punctuation": _task(Packaged("sentences"), "punctuate: {bare}", "{text}", ["chrf", "nll"], group="start"),
-    # Many endings are right, so the likelihood of the true one says more than any overlap with it.
-    "ending": _task(
-        Packaged("sentences"), "finish: {start}", "{ending}", ["nll", "bits_per_byte", "token_accuracy"], group="start"
-    ),
+    # Many answers are right, so the likelihood of the true one says more than any overlap with it.
+    "ending": _repeating(_task(Packaged("sentences"), "finish: {start}", "{ending}", _LIKELIHOODS, group="start")),
+    "gap": _repeating(_task(Packaged("sentences"), "fill: {gapped}", "{word}", _LIKELIHOODS, "gap", group="start")),
     "cola": _classes(
         _member(_GLUE, "cola", "CoLA (Warstadt et al. 2019), for research use"),
         "sentence",
@@ -204,17 +214,19 @@ TASKS: dict[str, CatalogueTask] = {
         "{highlights}",
         _ROUGE,
     ),
-    "scitldr": _task(
-        Published(
-            "scitldr",
-            "Data: SciTLDR (Cachola et al. 2020), Apache-2.0.",
-            # Its main branch is a script, which `datasets` does not run.
-            _hub("allenai/scitldr", "Abstract", SPLITS, CONVERTED),
-        ),
-        "summarize: {source}",
-        "{target}",
-        _ROUGE,
-        shape="scitldr",
+    "scitldr": _repeating(
+        _task(
+            Published(
+                "scitldr",
+                "Data: SciTLDR (Cachola et al. 2020), Apache-2.0.",
+                # Its main branch is a script, which `datasets` does not run.
+                _hub("allenai/scitldr", "Abstract", SPLITS, CONVERTED),
+            ),
+            "summarize: {source}",
+            "{target}",
+            _ROUGE,
+            shape="scitldr",
+        )
     ),
     "wmt_en_de": _wmt("de", "WMT 2014 (Bojar et al. 2014)", _hub("wmt/wmt14", "de-en", SPLITS)),
     "wmt_en_fr": _wmt(
@@ -224,9 +236,9 @@ TASKS: dict[str, CatalogueTask] = {
         _hub("wmt/wmt15", "fr-en", SPLITS) | {"validation": HubSplit("wmt/wmt14", "fr-en", "test")},
     ),
     "wmt_en_ro": _wmt("ro", "WMT 2016 (Bojar et al. 2016)", _hub("wmt/wmt16", "ro-en", SPLITS)),
-    "multi30k_de_en": _translation(_MULTI30K, "de", "en", ["bleu", "chrf"], group="en"),
-    "multi30k_en_de": _translation(_MULTI30K, "en", "de", ["bleu", "chrf"], group="en"),
-    "multi30k_en_fr": _translation(Published("multi30k", _MULTI30K_CREDIT), "en", "fr", ["bleu", "chrf"], group="en"),
+    "multi30k_de_en": _captions(_MULTI30K, "de", "en"),
+    "multi30k_en_de": _captions(_MULTI30K, "en", "de"),
+    "multi30k_en_fr": _captions(Published("multi30k", _MULTI30K_CREDIT), "en", "fr"),
     "wnut17": CatalogueTask(
         Published(
             "wnut17",

@@ -16,6 +16,8 @@ class Corpus:
     """Where the hub's text is not the folder's."""
     text: str | None = None
     """The column that holds the text, in a data set that has several."""
+    parts: tuple[str, ...] = ()
+    """Other corpora, which it reads one after another in place of `origin`."""
 
 
 def _streamed(folder: str, credit: str, source: HubSplit) -> Published:
@@ -55,7 +57,9 @@ CORPORA = {
         hub_credit=_C4,
     ),
     **{
-        f"multi30k_{language}": Corpus(TASKS[f"multi30k_en_{language}"].origin, text=language)
-        for language in ("de", "fr")
+        f"multi30k_{language}": Corpus(TASKS[f"multi30k_{task}"].origin, text=language)
+        for language, task in {"en": "en_de", "de": "en_de", "fr": "en_fr"}.items()
     },
+    # The reviews are last, so that a limit on tokens cuts only them. No caption is near its translation.
+    "captions_reviews": Corpus(TASKS["multi30k_en_de"].origin, parts=("multi30k_en", "multi30k_de", "reviews")),
 }

@@ -93,6 +93,16 @@ INSTRUCTIONS = {
             "Finish the thought: {start}",
         ],
     ),
+    "gap": _asking(
+        "completion",
+        [
+            "Give the word that the star stands for: {gapped}",
+            "{gapped}\nWhich word belongs in place of the star?",
+            "One word is hidden by a star. Supply it.\n{gapped}",
+            'A sentence reads "{gapped}". What is missing?',
+            "Fill the gap: {gapped}",
+        ],
+    ),
     "cola": _asking(
         "acceptability",
         [

@@ -134,6 +134,12 @@ def _items(values: Values, column: str) -> list[str]:
     )
 
 
+def _gap(values: Values, training: bool) -> Iterator[Row]:
+    words = values["text"].split()
+    middle = len(words) // 2
+    yield Row({"gapped": " ".join([*words[:middle], "*", *words[middle + 1 :]]), "word": words[middle]})
+
+
 def _scitldr(values: Values, training: bool) -> Iterator[Row]:
     yield Row({"source": " ".join(map(str.strip, _texts(values, "source"))), "target": _answers(values, "target")})
 
@@ -177,6 +183,7 @@ SHAPES = {
     "wsc": Shape(_wsc, needs=("text", "span2_text", "span2_index", "label"), adds=("marked",)),
     "squad": Shape(_squad, nested=("answers",)),
     "gsm8k": Shape(_gsm8k, needs=("answer",), adds=("steps", "result")),
+    "gap": Shape(_gap, needs=("text",), adds=("gapped", "word")),
     "scitldr": Shape(_scitldr, nested=("source", "target")),
     **{
         f"wmt_{language}": Shape(partial(_wmt, language), nested=("translation",), adds=("en", language))

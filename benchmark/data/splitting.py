@@ -49,7 +49,11 @@ def splits_of(rows: Iterable[Mapping[str, str]], inputs: Sequence[str], group: s
     return [chosen.get(cluster, "train") for cluster in clusters]
 
 
-def _hash(*texts: str) -> int:
+def folded(text: str) -> str:
     """Letter case and spacing make no other text."""
-    plain = "\0".join(" ".join(text.casefold().split()) for text in texts)
+    return " ".join(text.casefold().split())
+
+
+def _hash(*texts: str) -> int:
+    plain = "\0".join(map(folded, texts))
     return int.from_bytes(hashlib.blake2b(plain.encode(), digest_size=8, person=b"split").digest())

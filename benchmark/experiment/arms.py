@@ -1,6 +1,6 @@
 """An arm: its layers, and the settings that follow from them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -16,31 +16,31 @@ from benchmark.experiment.tasks import Task
 class Arm:
     name: str
     tasks: list[Task]
-    shared: Layer
-    """The scale and the file's shared settings, stacked."""
+    shared: Callable[[str | None], Layer]
+    """The scale and the file's shared settings, stacked for a task or for none."""
     overrides: list[Layer]
     """From the command line."""
     changes: list[Layer]
     """The arm's own, and after them what tuning chose for it."""
     task_changes: Mapping[str, list[Layer]]
 
-    @property
-    def shared_with_overrides(self) -> Layer:
-        return stack(self.shared, *self.overrides)
+    def before_changes(self, task: Task | None = None) -> Layer:
+        """All but the arm's own layers."""
+        name = task.name if task else None
+        return stack(self.shared(name), task.settings if task else {}, *self.overrides, task=name)
 
     @cached_property
     def stacked(self) -> Layer:
-        return self._stack({})
+        return self._stack(None)
 
     @cached_property
     def settings(self) -> Settings:
         return build(self.stacked)
 
     def settings_for(self, task: Task) -> Settings:
-        if not task.settings and task.name not in self.task_changes:
-            return self.settings
         if task not in self._for_tasks:
-            self._for_tasks[task] = build(self.stacked_for(task))
+            stacked = self.stacked_for(task)
+            self._for_tasks[task] = self.settings if stacked == self.stacked else build(stacked)
         return self._for_tasks[task]
 
     @cached_property
@@ -52,7 +52,7 @@ class Arm:
         return pretrained.released(self.stacked)
 
     def stacked_for(self, task: Task) -> Layer:
-        return stack(self._stack(task.settings), *self.task_changes.get(task.name, []))
+        return stack(self._stack(task), *self.task_changes.get(task.name, []))
 
     def handling_of(self, task: Task | None) -> Finetuning:
         """A task's lengths and choice of checkpoint hold wherever it is read, even with no fine-tuning."""
@@ -66,5 +66,5 @@ class Arm:
         for_task = [*self.task_changes.get(task.name, []), layer]
         return replace(self, task_changes={**self.task_changes, task.name: for_task})
 
-    def _stack(self, of_task: Layer) -> Layer:
-        return stack(revived(stack(self.shared, of_task, *self.overrides), self.changes), *self.changes)
+    def _stack(self, task: Task | None) -> Layer:
+        return stack(revived(self.before_changes(task), self.changes), *self.changes, task=task.name if task else None)

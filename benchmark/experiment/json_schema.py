@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 from benchmark.data import catalogue
 from benchmark.data.corpora import CORPORA
 from benchmark.experiment import setting_facts, shipped
-from benchmark.experiment.schema import KEYS, STAGES, TOP_KEYS, leaf_key
+from benchmark.experiment.schema import FOR_TASK, KEYS, STAGES, TOP_KEYS, leaf_key
 from benchmark.experiment.settings import Budget
 from benchmark.experiment.tasks import TASK_KEYS
 from benchmark.metrics import METRICS
@@ -134,6 +134,10 @@ class _Document:
         open_below = [f"{short}." for short, key in inside.items() if KEYS[key].kind is dict]
         if self.has_plugins:
             open_below += [short[: short.rfind(".") + 1] for short, key in inside.items() if _built_ins(key)]
+        if not prefix:
+            described = {"description": "By task, finetune and evaluate settings for that task alone."}
+            properties[FOR_TASK] = described | self._of("named")
+            open_below.append(f"{FOR_TASK}.")
         if open_below:
             patterns[f"^({_any_of(open_below)})"] = {}
         return _fixed(properties) | {"patternProperties": patterns}

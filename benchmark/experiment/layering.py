@@ -12,7 +12,18 @@ from benchmark.experiment import pretrained
 from benchmark.experiment.document import from_python
 from benchmark.experiment.plugin_names import PLUGIN, SECTIONS
 from benchmark.experiment.plugins import load_plugin
-from benchmark.experiment.schema import KEYS, ON, STAGES, Assignment, Layer, Times, field_name, unknown_setting
+from benchmark.experiment.schema import (
+    FOR_TASK,
+    KEYS,
+    ON,
+    STAGES,
+    Assignment,
+    Layer,
+    Times,
+    field_name,
+    of_task,
+    unknown_setting,
+)
 from benchmark.experiment.settings import Budget, Settings
 from lightning_modules.checks import SettingError
 
@@ -21,9 +32,16 @@ _DEPTHS = ("model.encoder_layers", "model.decoder_layers")
 _DEFAULTS = Settings()
 
 
-def stack(below: Layer, *layers: Layer) -> Layer:
-    """The result holds plain values, in the order in which they were last assigned."""
-    return reduce(_apply, layers, below)
+def stack(below: Layer, *layers: Layer, task: str | None = None) -> Layer:
+    """The result holds plain values, in the order in which they were last assigned.
+
+    What a layer assigns to `task` alone follows that layer. What it assigns to other tasks is left out.
+    """
+    for layer in layers:
+        below = _apply(below, {key: each for key, each in layer.items() if not key.startswith(FOR_TASK)})
+        if task and (own := of_task(layer, task)):
+            below = _apply(below, own)
+    return below
 
 
 def together(layers: Sequence[Layer]) -> list[Layer]:

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -127,6 +127,7 @@ def _experiment(source: Source, name: str, files: list[File], options: Options) 
         baseline = from_python(options.baseline, "--baseline").choice("arm", [*chosen, *running_names])
         baseline = baseline if baseline in arms else next(arm for arm in axes.on_rungs(baseline) if arm in chosen)
     tasks = dict.fromkeys(task.name for arm in arms.values() for task in arm.tasks)
+    unheeded.check_task_names([*written, *set_layers, *(layer for own in changes.values() for layer in own)], tasks)
     quoted = _quoted(files, lineups, tasks, top_rung)
     return Experiment(
         name=name,
@@ -268,9 +269,9 @@ def _arms(
     """`shared` starts with the scale."""
 
     @cache
-    def stacked(is_baseline: bool, is_released: bool) -> Layer:
+    def stacked(is_baseline: bool, is_released: bool, task: str | None) -> Layer:
         layers = [pretrained.suited(shared[0]), *shared[1:]] if is_released else pretrained.unnamed(shared)
-        return stack({}, *(_with_a_budget_of_its_own(layers) if is_baseline else layers))
+        return stack({}, *(_with_a_budget_of_its_own(layers) if is_baseline else layers), task=task)
 
     arms = {}
     task_lists: dict[int, list[Task]] = {}
@@ -285,7 +286,10 @@ def _arms(
                 _check_comparable(task, by_name.setdefault(task.name, task))
                 _check_directions(task, directions)
         is_released = pretrained.is_named(layers)
-        below, overrides = stacked(name in baselines, is_released), flags if is_released else pretrained.unnamed(flags)
+        below, overrides = (
+            partial(stacked, name in baselines, is_released),
+            flags if is_released else pretrained.unnamed(flags),
+        )
         if name in baselines:
             overrides, own = _with_a_budget_of_its_own(overrides), _with_a_budget_of_its_own(own)
         arms[name] = Arm(name, task_lists[id(node)], below, overrides, own, {})

@@ -34,7 +34,7 @@ class Described(NamedTuple):
     spec: dict[str, Any]
     context: dict[str, Any]
     inputs: dict[str, Step]
-    credit: str | None = None
+    credits: tuple[str, ...] = ()
 
 
 class NamedCorpus(NamedTuple):
@@ -65,7 +65,7 @@ class Preparation:
         # One tokenizer for all arms, so that an arm which changes the corpus changes nothing else.
         pretraining = [arm for arm in experiment.all_arms if arm.settings.pretrain]
         self._tokenizer_arm = (pretraining or experiment.all_arms)[0]
-        self._has_corpus = bool(pretraining) or "pretrain" not in self._tokenizer_arm.shared_with_overrides
+        self._has_corpus = bool(pretraining) or "pretrain" not in self._tokenizer_arm.before_changes()
 
     def tokenizer(self, arm: Arm) -> Step:
         settings = arm.settings.tokenizer
@@ -91,8 +91,8 @@ class Preparation:
     def corpora(self, arm: Arm) -> list[Step]:
         return [self._corpus_step(corpus, self.tokenizer(arm)) for corpus in _corpora_of(arm)]
 
-    def corpus_credits(self, arm: Arm) -> list[str | None]:
-        return [self._corpus_data(corpus).credit for corpus in _corpora_of(arm)]
+    def corpus_credits(self, arm: Arm) -> list[str]:
+        return [credit for corpus in _corpora_of(arm) for credit in self._corpus_data(corpus).credits]
 
     def lengths(self, task: Task, split: str, tokenizer: Step) -> Step:
         """Of its training examples or, in a task that has none, of those that are scored."""
@@ -151,19 +151,37 @@ class Preparation:
         spec: dict[str, Any] = {"source": data.spec, "part": part}
         if task.form.shape and split == "train" and part != "held_out":
             spec["training"] = True
-        context, inputs = {"source": data.context}, data.inputs
+        context: dict[str, Any] = {"source": data.context}
+        inputs = data.inputs
         if count := task.asking.shots:
             solved = self._split_data(task, "train", "")
             spec["shots"] = {"source": solved.spec, "count": count, "input_length": task.asking.input_length}
             context, inputs = context | {"shots": solved.context}, inputs | solved.inputs
+        if split == "train" and (scored := self._repeated_splits(task)):
+            spec["without"] = [each.spec for each in scored]
+            context = context | {"without": [each.context for each in scored]}
         label = f"tokenize {task.name} ({f'{split}/{key}' if key else split})"
         return Step(Recipe("examples", label, spec | task.head_spec, context), None, tokenizer=tokenizer, **inputs)
+
+    def _repeated_splits(self, task: Task) -> list[Described]:
+        """Those whose inputs must leave its training rows. The scale `paper` repeats work on the published splits."""
+        if not (task.entry and task.entry.repeats_inputs) or (task.published and self._experiment.scale == "paper"):
+            return []
+        return [self._split_data(task, split, "") for split in ("validation", "test") if split in task.splits]
 
     def _describe_corpus(self, corpus: NamedCorpus) -> Described:
         settings, folder, place, _ = corpus
         entry = CORPORA.get((name := settings.path.strip()).lower())
         settings = replace(settings, text=entry.text) if entry and entry.text else settings
         form = {"text": settings.text, **_cleaning(corpus)}
+        if entry and entry.parts:
+            parts = [self._corpus_data(NamedCorpus(CorpusSettings(part), folder, place, None)) for part in entry.parts]
+            return Described(
+                {"parts": [part.spec for part in parts], **form},
+                {"parts": [part.context for part in parts], "place": place},
+                {key: step for part in parts for key, step in part.inputs.items()},
+                tuple(credit for part in parts for credit in part.credits),
+            )
         if entry:
             splits = entry.origin.splits(self._experiment.data_dir, place)
             if isinstance(entry.origin, Published) and "train" not in splits:
@@ -178,17 +196,17 @@ class Preparation:
             files = Files(tuple(find_files(settings.path, folder, place, also=CORPORA)))
         if files.packaged and (settings.text, settings.encoding) != ("text", "utf-8"):
             raise InputError(f'{place}: the corpus "{settings.path}" takes no text or encoding. Remove them.')
-        credit = entry.origin.credit if entry else None
+        credits = ((files.hub and entry.hub_credit) or entry.origin.credit,) if entry else ()
         if files.hub:
             blend, folder_name = (entry.blend, getattr(entry.origin, "folder", "")) if entry else ((), "")
             wanted = f"train.jsonl, with the column {settings.text}, in DIR/{folder_name}" if entry else None
             inputs = self._pinned([source for source, _ in blend] or [files.hub], place, wanted)
             spec = {"blend": blend} if blend else {"hub": files.hub}
-            return Described(spec | form, {"place": place}, inputs, (entry and entry.hub_credit) or credit)
+            return Described(spec | form, {"place": place}, inputs, credits)
         if not files.packaged:
             with blamed_on(place):
                 first_records(files, [settings.text], settings.encoding)
-        return self._describe(files, settings.encoding, place, form)._replace(credit=credit)
+        return self._describe(files, settings.encoding, place, form)._replace(credits=credits)
 
     def _describe_split(self, task: Task, split: str, key: str) -> Described:
         files, place, form = task.files(split, key), task.node.message(""), task.form

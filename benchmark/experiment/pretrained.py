@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from benchmark.data.reading import blamed_on
 from benchmark.data.released import Released, find_released
-from benchmark.experiment.schema import Assignment, Layer
+from benchmark.experiment.schema import Assignment, Layer, for_one_task
 from benchmark.experiment.settings import AUTO, Settings
 from lightning_modules.wrapped.config import Wrapping
 
@@ -15,6 +15,7 @@ _OBJECTIVE = "pretrain.objective.name"
 _FROM_SCRATCH = (
     "model.",
     "tokenizer.",
+    "pretrain.length_warmup",
     "pretrain.optimizer.",
     "finetune.optimizer.",
     "finetune.input_length",
@@ -42,7 +43,8 @@ def brings(key: str) -> bool:
 def suited(scale: Layer) -> Layer:
     """The scale for a released model, which goes on at the rate of T5's fine-tuning."""
     node = scale["tasks"].node
-    kept = {key: assignment for key, assignment in scale.items() if not key.startswith(_FROM_SCRATCH)}
+    settings = {key: found[1] if (found := for_one_task(key)) else key for key in scale}
+    kept = {key: assignment for key, assignment in scale.items() if not settings[key].startswith(_FROM_SCRATCH)}
     return kept | {key: Assignment(value, node) for key, value in _FURTHER_PRETRAINING.items()}
 
 

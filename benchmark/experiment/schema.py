@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from types import NoneType, UnionType
 from typing import Any, NamedTuple, Union, get_args, get_origin
 
@@ -27,6 +27,10 @@ from lightning_modules.optimizers.config import OptimizerConfig
 from lightning_modules.plugins import INTERNAL
 
 STAGES = ("pretrain", "finetune")
+FOR_TASK = "for_task"
+OF_A_TASK = ("finetune.", "evaluate.")
+"""How the keys start that can differ between tasks."""
+_FOR_TASK_KEY = re.compile(rf"{FOR_TASK}\.(.+?)\.((?:finetune|evaluate)(?:\..+)?)", re.DOTALL)
 TOP_KEYS = (
     *("title", "scale", "seeds", "baseline", "settings", "scales", "arms", "grid", "compare_within", "ladder"),
     *("tune", "paper", "quoted", "costs", "private", "extends", "drop"),
@@ -98,6 +102,26 @@ def read_layer(node: Node, what: str) -> Layer:
     return layer
 
 
+def of_task(layer: Layer, name: str) -> Layer:
+    """What its `for_task` assigns to the task of that name."""
+    found = ((for_one_task(key), assignment) for key, assignment in layer.items() if key.startswith(FOR_TASK))
+    return {parts[1]: assignment for parts, assignment in found if parts and parts[0] == name.lower()}
+
+
+def for_one_task(key: str) -> tuple[str, str] | None:
+    """For a key of `for_task`: the task's name in lower case, and the setting."""
+    found = _FOR_TASK_KEY.fullmatch(key)
+    return (found[1], found[2]) if found else None
+
+
+def check_for_a_task(layer: Layer) -> None:
+    for key, assignment in layer.items():
+        if not key.startswith(OF_A_TASK) or key == "evaluate.split":
+            raise assignment.node.error(f'a task cannot set "{key}". Move it to the shared settings.')
+        if assignment.value == AS_BASELINE and key.endswith(".flops"):
+            raise assignment.node.error(f'a task cannot set "{key}: {AS_BASELINE}". Move it to the shared settings.')
+
+
 def known_key(typed: str, node: Node) -> str:
     key = typed.strip().lower()
     if key in KEYS or key.startswith("slurm."):
@@ -146,6 +170,9 @@ def scalar(key: str, node: Node) -> Any:
 
 def _assignments(mapping: Node, what: str, prefix: str) -> Iterator[tuple[str, Assignment]]:
     for typed, node in mapping.mapping(what).items():
+        if (path := (prefix + typed).strip().lower()).partition(".")[0] == FOR_TASK:
+            yield from _for_tasks(path, node)
+            continue
         key = known_key(prefix + typed, node)
         if key.startswith("slurm."):
             yield key, Assignment(_untyped(node), node)
@@ -173,6 +200,20 @@ def _assignments(mapping: Node, what: str, prefix: str) -> Iterator[tuple[str, A
             yield key, Assignment(_times(node.fields(key, ["times"]).get("times", node)), node)
         else:
             yield key, Assignment(scalar(key, node), node)
+
+
+def _for_tasks(path: str, node: Node) -> Iterator[tuple[str, Assignment]]:
+    if found := for_one_task(path):
+        name, typed = found
+        check_for_a_task(layer := read_layer(replace(node, value={typed: node}, is_null=False), path))
+        yield from ((f"{FOR_TASK}.{name}.{key}", assignment) for key, assignment in layer.items())
+    elif isinstance(node.value, dict):
+        yield from _assignments(node, path, f"{path}.")
+    else:
+        raise node.error(
+            f'"{path}" must name a task and its finetune or evaluate settings, as in '
+            f"{FOR_TASK}: {{sst2: {{finetune.optimizer.lr: 0.01}}}}."
+        )
 
 
 def _times(node: Node) -> Times:

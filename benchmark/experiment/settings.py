@@ -95,6 +95,8 @@ class CorpusSettings:
     """The column that holds the text."""
     tokens: int | None = None
     """How much is read, whatever the budget. Unset: all of it."""
+    held_out: int = 0
+    """Tokens at the end of what is read, at most a tenth, that check pre-training and are not trained on."""
     encoding: str = "utf-8"
     """The files' encoding."""
     clean: bool = False
@@ -104,6 +106,7 @@ class CorpusSettings:
 
     def __post_init__(self) -> None:
         require_at_least(self, 16, "tokens")
+        require_at_least(self, 0, "held_out")
         require_encoding(self.encoding)
 
 
@@ -227,10 +230,13 @@ class Pretraining:
     """The most examples on one device at once; gradients accumulate. Unset: what should fit."""
     input_length: int = 512
     """Tokens in an input, with its end token."""
+    length_warmup: float = 0.0
+    """The share of the steps over which the corpus's windows grow from about ten tokens to `input_length`."""
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
 
     def __post_init__(self) -> None:
         require_at_least(self, 1, "batch_size", "micro_batch", "repeats")
+        require_share(self, "length_warmup", allow_zero=True)
         if self.repeats and (self.budget.epochs or self.mixture.tasks or self.mixture.corpora):
             message = "repeats needs a budget of steps, tokens or flops, one corpus, and no tasks in the mixture."
             raise SettingError(f"{message} Remove it.", "repeats", "budget.epochs", "mixture.tasks", "mixture.corpora")

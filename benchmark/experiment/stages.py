@@ -181,7 +181,8 @@ def _task_spec(handling: Finetuning, share: float) -> dict[str, Any]:
 
 def _corpus_spec(stage: Pretraining, alone: bool) -> dict[str, Any]:
     corpus = {"objective": changed_fields(stage.objective), "input_length": stage.input_length}
-    spec = {"corpus": corpus | ({"repeats": stage.repeats} if stage.repeats else {})}
+    optional = {"repeats": stage.repeats, "held_out": stage.corpus.held_out, "length_warmup": stage.length_warmup}
+    spec = {"corpus": corpus | {key: value for key, value in optional.items() if value}}
     if alone and stage.budget.tokens:  # so that the same budget has the same id in either unit
         spec["budget"] = {"steps": math.ceil(stage.budget.tokens / (stage.batch_size * stage.input_length))}
     return spec

@@ -14,8 +14,8 @@ from benchmark.experiment import scalars
 from benchmark.experiment.document import Node, from_python
 from benchmark.experiment.plugin_names import PLUGIN
 from benchmark.experiment.plugins import load_plugin
-from benchmark.experiment.schema import Layer, read_layer
-from benchmark.experiment.settings import AS_BASELINE, require_encoding
+from benchmark.experiment.schema import Layer, check_for_a_task, read_layer
+from benchmark.experiment.settings import require_encoding
 from benchmark.experiment.task import Asking, ScoredSet, Task
 from benchmark.metrics import METRICS, NEED_LABELS, NEED_NUMBERS
 from benchmark.metrics.numbers import as_number
@@ -246,10 +246,5 @@ def _encoding(node: Node) -> str:
 
 
 def _settings(node: Node) -> Layer:
-    layer = read_layer(node, "settings")
-    for key, assignment in layer.items():
-        if not key.startswith(("finetune.", "evaluate.")) or key == "evaluate.split":
-            raise assignment.node.error(f'a task cannot set "{key}". Move it to the shared settings.')
-        if assignment.value == AS_BASELINE and key.endswith(".flops"):
-            raise assignment.node.error(f'a task cannot set "{key}: {AS_BASELINE}". Move it to the shared settings.')
+    check_for_a_task(layer := read_layer(node, "settings"))
     return layer

@@ -8,9 +8,20 @@ from typing import Any
 from benchmark.experiment import scalars
 from benchmark.experiment.arms import Arm
 from benchmark.experiment.document import Node
-from benchmark.experiment.layering import overruled, stack
+from benchmark.experiment.layering import overruled
 from benchmark.experiment.plugin_names import may_be_own
-from benchmark.experiment.schema import KEYS, STAGES, Assignment, Layer, known_key, leaf_key, read_layer, scalar
+from benchmark.experiment.schema import (
+    KEYS,
+    STAGES,
+    Assignment,
+    Layer,
+    Times,
+    for_one_task,
+    known_key,
+    leaf_key,
+    read_layer,
+    scalar,
+)
 from benchmark.experiment.settings import AS_BASELINE, OF_MIXED_TASKS
 
 FIRST_SEED = 100
@@ -135,8 +146,14 @@ class Tuning:
         of_tasks = [task.settings for task in arm.tasks if task.settings]
         lists_tasks = any("tasks" in layer for layer in arm.changes)
         # By node, since `times` on a budget or on the layers assigns keys other than its own.
-        own = {id(node) for layer in arm.changes + of_tasks * lists_tasks for _, node in layer.values()}
-        for below in (arm.stacked, *(stack(arm.shared, layer, *arm.overrides, *arm.changes) for layer in of_tasks)):
+        own = {
+            id(node)
+            for layer in arm.changes + of_tasks * lists_tasks
+            for key, (value, node) in layer.items()
+            # A multiple for one task is an earlier search's result, which this one replaces.
+            if not (for_one_task(key) and isinstance(value, Times))
+        }
+        for below in (arm.stacked, *map(arm.stacked_for, arm.tasks)):
             for key, values in space.items():
                 for lost in (old for value in values.extremes() for old in overruled(below, key, value)):
                     if id(node := below[lost].node) not in own:

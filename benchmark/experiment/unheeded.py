@@ -1,11 +1,14 @@
 """Warnings about settings that were typed, but that an arm does not get."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from benchmark.data import catalogue
 from benchmark.experiment.arms import Arm
-from benchmark.experiment.schema import STAGES, Layer, Times
+from benchmark.experiment.document import Node
+from benchmark.experiment.schema import STAGES, Layer, Times, for_one_task
 from benchmark.experiment.settings import OF_MIXED_TASKS, Settings, TokenizerSettings
+from lightning_modules.checks import suggestion
 
 _MOST_NAMES = 5
 # By the tokenizer, and by prediction.
@@ -19,26 +22,25 @@ _READ_WITHOUT_THEIR_STAGE = (
     "finetune.rationale",
 )
 _READ_BY_MULTI_TASK_PRETRAINING = (*OF_MIXED_TASKS, "finetune.selection.")
-_OF_CORPORA = ("pretrain.objective.", "pretrain.input_length", "pretrain.mixture.corpora")
+_OF_CORPORA = ("pretrain.objective.", "pretrain.input_length", "pretrain.length_warmup", "pretrain.mixture.corpora")
 _OF_DECODING = ("finetune.shots", "finetune.rationale", "evaluate.shots", "evaluate.beams", "evaluate.rank_labels")
 _OF_CHECKS = ("finetune.patience", *(f"finetune.selection.{key}" for key in ("by", "checks", "every", "limit")))
 
 
 def beaten(flags: Sequence[Layer], arms: Sequence[Arm], searched: Collection[str]) -> Iterator[str]:
     """What `--set` gave, and an arm or the search replaces."""
-    before = arms[0].shared_with_overrides
     for layer in flags:
         for key, (_, node) in layer.items():
-            given = [name for name, kept in before.items() if kept.node is node and name.startswith(key)]
-            if key in searched:
+            setting = found[1] if (found := for_one_task(key)) else key
+            if setting in searched:
                 yield node.message("has no effect, because tune searches this setting.")
-            elif given and (names := [arm.name for arm in arms if not _keeps(arm, before, given[0])]):
+            elif names := [arm.name for arm in arms if _loses(arm, setting, node)]:
                 yield node.message(f"does not reach these arms, whose own settings win: {some_of(names)}.")
 
 
 def dropped(written: Sequence[Layer], arms: Sequence[Arm]) -> Iterator[str]:
     """What the file set for all arms, and an arm loses by naming another objective or optimizer."""
-    before = arms[0].shared_with_overrides
+    before = arms[0].before_changes()
     for layer in written:
         for key, (_, node) in layer.items():
             in_force = key in before and before[key].node is node
@@ -60,17 +62,28 @@ def inert(for_all: Sequence[Layer], arms: Sequence[Arm]) -> Iterator[str]:
     yield from (f"{what} has no effect: {min(map(str, why))}." for what, why in reasons.items() if None not in why)
 
 
+def check_task_names(layers: Iterable[Layer], tasks: Collection[str]) -> None:
+    """Of `for_task`. One of the catalogue may be absent, as at another scale."""
+    known = [*tasks, *catalogue.TASKS, *catalogue.BENCHMARKS]
+    for key, (_, node) in (item for layer in layers for item in layer.items()):
+        if (found := for_one_task(key)) and found[0] not in map(str.lower, known):
+            raise node.error(f'for_task: unknown task "{found[0]}". {suggestion(found[0], known)}')
+
+
 def some_of(names: Sequence[str]) -> str:
     return ", ".join(names[:_MOST_NAMES]) + ", ..." * (len(names) > _MOST_NAMES)
 
 
-def _keeps(arm: Arm, before: Layer, key: str) -> bool:
-    """The arm has that value, or a multiple of it."""
-    if key not in arm.stacked:
-        return False
-    kept = arm.stacked[key]
-    multiples = (each.node for layer in arm.changes for each in layer.values() if isinstance(each.value, Times))
-    return kept.value == before[key].value or any(node is kept.node for node in multiples)
+def _loses(arm: Arm, key: str, flag: Node) -> bool:
+    """As a whole or for some task, the arm has neither the flag's value nor a multiple of it."""
+    multiples = [each.node for layer in arm.changes for each in layer.values() if isinstance(each.value, Times)]
+    for task in (None, *arm.tasks):
+        before, after = arm.before_changes(task), arm.stacked_for(task) if task else arm.stacked
+        if given := next((name for name, kept in before.items() if kept.node is flag and name.startswith(key)), None):
+            kept = after.get(given)
+            if not kept or not (kept.value == before[given].value or any(node is kept.node for node in multiples)):
+                return True
+    return False
 
 
 def _why_unused(key: str, settings: Settings) -> str | None:

@@ -1,6 +1,7 @@
 """How a training step's sources and budget turn into rates, steps, tokens and FLOPs."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from benchmark.errors import InputError
 from benchmark.experiment.settings import ObjectiveSettings
+from lightning_modules.data.length_warmup import pieces_at
 from lightning_modules.data.rates import mixing_rates
 from lightning_modules.heads import loss_terms
 from lightning_modules.objectives import MaskedLM, Objective
@@ -26,7 +28,8 @@ MATCHED = "matched."
 """Before the names of the baseline's inputs, in a step whose budget is the baseline's FLOPs."""
 
 _SIMULATED_TOKENS = 2**17
-_COSTED_EXAMPLES = 1024
+_COSTED_EXAMPLES = _COSTED_STEPS = 1024
+_TOKENS_PER_HELD_OUT = 10  # so that a small corpus keeps most of its text
 _OF_COST = (
     "model",
     "sentinels",
@@ -102,11 +105,20 @@ def matched_spec(spec: Spec) -> Spec | None:
     return flops if isinstance(flops, dict) else None
 
 
+def trainable_tokens(spec: Spec, tokens: int) -> int:
+    """Of a corpus of that many. The others, at its end, are held out."""
+    return tokens - min(spec["corpus"].get("held_out", 0), tokens // _TOKENS_PER_HELD_OUT)
+
+
 def corpus_load(spec: Spec, embedding_rows: Rows, tokens: int) -> Load:
     """A window of a corpus of that many tokens counts as a full input, whatever the objective."""
     length, objective = spec["corpus"]["input_length"], ObjectiveSettings(**spec["corpus"]["objective"]).build()
+    tokens = trainable_tokens(spec, tokens)
     window = min(objective.raw_length(length), tokens)
-    flops = _mean_flops(spec, embedding_rows, _simulated_lengths(objective, length, window))
+    flops = sum(
+        share * pieces * _mean_flops(spec, embedding_rows, _simulated_lengths(objective, length, window // pieces))
+        for pieces, share in _shares_of_pieces(spec["corpus"].get("length_warmup", 0), min(length, window + 1)).items()
+    )
     return Load(tokens // window, min(length, tokens + 1), flops)
 
 
@@ -123,6 +135,7 @@ def repeated_tokens(spec: Spec, steps: int, available: int | None) -> int:
         corpus["repeats"],
         ObjectiveSettings(**corpus["objective"]).build().raw_length(corpus["input_length"]),
     )
+    available = available and trainable_tokens(spec, available)
     if repeats > draws:
         fault = f"but the budget has only {draws:,} examples. Lower it, or raise the budget"
     elif (tokens := round(draws / repeats) * window) > (available or math.inf):
@@ -143,6 +156,14 @@ def task_load(spec: Spec, task: Spec, embedding_rows: Rows, inputs: NDArray[Any]
     flops = _mean_flops(spec, embedding_rows, list(zip(inputs[spread].tolist(), targets[spread].tolist(), strict=True)))
     rows = float(fullness) if task.get("packed") else 1.0
     return Load(len(inputs), float(inputs.mean()), flops, rows, task.get("share", 1.0))
+
+
+@lru_cache
+def _shares_of_pieces(warmup: float, input_length: int) -> dict[int, float]:
+    """For each number of pieces that a window is cut into, its share of the steps."""
+    progress = ((np.arange(_COSTED_STEPS) + 0.5) / (_COSTED_STEPS * warmup)).tolist() if warmup else [1]
+    counts = Counter(pieces_at(each, input_length) for each in progress)
+    return {pieces: count / len(progress) for pieces, count in counts.items()}
 
 
 def _mean_flops(spec: Spec, embedding_rows: Rows, lengths: Lengths) -> float:

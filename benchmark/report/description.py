@@ -78,6 +78,20 @@ class Curves:
 
     title: str
     losses: Mapping[str, Sequence[tuple[int, float]]]
+    measure: str = "training loss"
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    """How one seed's pre-training ended. Both figures are of held-out text, and None where there is none."""
+
+    arm: str
+    seed: int
+    nll: float | None
+    input_gain: float | None
+    least_gain: float
+    """What its objective must reach."""
+    is_on_plateau: bool
 
 
 @dataclass(frozen=True)
@@ -157,6 +171,8 @@ class Description:
     """By arm, the tasks that its model cannot do. They have no rows in the results."""
     costs: Sequence[str] = USUAL_COSTS
     """The columns before the scores."""
+    pretraining: Sequence[Pretrained] = ()
+    held_out_curves: Sequence[Curves] = ()
 
     def applies(self, arm: str, task: str) -> bool:
         return task not in self.not_applicable.get(arm, ())

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from benchmark.report.comparisons import Comparison
-from benchmark.report.description import Description
+from benchmark.report.description import Curves, Description
 from benchmark.report.forest import Forest, forest_plot
 from benchmark.report.ladder import climbers
 from benchmark.report.plot import Plot, curve_plot
 from benchmark.report.scores import Score, Scores
 from benchmark.report.wording import abridged
 
-KINDS = ("forest", "ladder", "curves")
+KINDS = ("forest", "ladder", "curves", "held_out")
 _MOST_OF_A_KIND = 24
 _MOST_BARS = 100
 _MOST_LINES = 12
@@ -33,7 +33,8 @@ class Figure:
 
 def build_figures(scores: Scores, comparisons: Sequence[Comparison], description: Description) -> list[Figure]:
     figures: list[Figure] = []
-    for of_a_kind in (_forests(scores, comparisons, description), _ladders(scores, description), _curves(description)):
+    curves = _curves("curves", description.curves), _curves("held_out", description.held_out_curves)
+    for of_a_kind in (_forests(scores, comparisons, description), _ladders(scores, description), *curves):
         for _, figure in zip(range(_MOST_OF_A_KIND), of_a_kind, strict=False):
             figures.append(
                 replace(figure, file=unused_file(figure.kind, figure.title, [each.file for each in figures]))
@@ -70,7 +71,7 @@ def _ladders(scores: Scores, description: Description) -> Iterator[Figure]:
             yield Figure("ladder", title, plot)
 
 
-def _curves(description: Description) -> Iterator[Figure]:
-    for panel in description.curves:
+def _curves(kind: str, panels: Sequence[Curves]) -> Iterator[Figure]:
+    for panel in panels:
         lines = {arm: [(step, Score(values=[loss])) for step, loss in points] for arm, points in panel.losses.items()}
-        yield Figure("curves", panel.title, curve_plot(lines, "training loss", "step", abridged, False))
+        yield Figure(kind, panel.title, curve_plot(lines, panel.measure, "step", abridged, kind == "held_out"))

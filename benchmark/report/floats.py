@@ -38,7 +38,7 @@ def score_floats(table: Table) -> list[list[Panel]]:
     ]
     height = len(panels[0].rows) * row_lines + _HEADER_LINES
     floats = _batches(panels, _LINES // height)
-    note_lines = _lines_of([*table.warnings, " ".join(table.score_notes), " ".join(table.concerns)])
+    note_lines = _lines_of([*table.plateau, *table.warnings, " ".join(table.score_notes), " ".join(table.concerns)])
     return floats + [[]] * (len(floats[-1]) * height + note_lines > _LINES)
 
 

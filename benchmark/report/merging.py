@@ -8,6 +8,7 @@ from typing import TypeVar
 from benchmark.report.description import Check, Description, Size
 from benchmark.report.wording import in_prose, listing
 
+Key = TypeVar("Key")
 Value = TypeVar("Value")
 
 _UNCHECKED = Check(
@@ -39,13 +40,14 @@ def merged(parts: Sequence[Description]) -> Description:
         not_applicable=_joined(part.not_applicable for part in parts),
         sizes=_joined([first.sizes, *map(_untimed, parts[1:])]),
         costs=first.costs,
+        pretraining=[*_joined({(run.arm, run.seed): run for run in part.pretraining} for part in parts).values()],
         checks=[*dict.fromkeys(check for part in parts for check in part.checks if check.is_concern), _UNCHECKED]
         * any(part.checks for part in parts),
     )
 
 
-def _joined(mappings: Iterable[Mapping[str, Value]]) -> dict[str, Value]:
-    joined: dict[str, Value] = {}
+def _joined(mappings: Iterable[Mapping[Key, Value]]) -> dict[Key, Value]:
+    joined: dict[Key, Value] = {}
     for mapping in mappings:
         joined |= {key: value for key, value in mapping.items() if key not in joined}
     return joined

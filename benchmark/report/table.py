@@ -9,6 +9,7 @@ from benchmark.report.comparisons import Comparison, among_the_best
 from benchmark.report.description import Check, Description
 from benchmark.report.finding import finding
 from benchmark.report.grid import Grid, decimals_for, mean_and_deviation, number
+from benchmark.report.pretraining import not_started, plateau_warning, pretraining_grids
 from benchmark.report.quotations import beside_paper, beside_quoted
 from benchmark.report.scores import Score, Scores
 from benchmark.report.spread import spreads
@@ -56,6 +57,8 @@ class Row:
 class Table:
     title: str
     finding: str
+    plateau: list[str]
+    """How the finding opens if some arms had not started, for a format that has no finding."""
     axes: list[str]
     costs: list[str]
     """The headings of their columns."""
@@ -68,6 +71,11 @@ class Table:
     audit: list[Check]
     quoted: list[Grid]
     spreads: list[Grid]
+    pretraining: list[Grid]
+
+    @property
+    def grids(self) -> list[Grid]:
+        return self.pretraining + self.spreads + self.quoted
 
     @property
     def notes(self) -> list[str]:
@@ -83,6 +91,7 @@ def build_table(scores: Scores, comparisons: Sequence[Comparison], description: 
     decimals = {column.task: decimals_for(column.scores.values()) for column in scores.columns}
     best = among_the_best(scores, description.baseline, description.axes)
     axes = list(description.axes.names) if len(description.axes.names) > 1 else ["arm"]
+    stuck = not_started(run for run in description.pretraining if run.seed in scores.seeds.get(run.arm, ()))
     rows: list[Row] = []
     group = None
     for arm in scores.seeds:
@@ -95,14 +104,20 @@ def build_table(scores: Scores, comparisons: Sequence[Comparison], description: 
             else Cell(remark="not applicable")
             for each in scores.columns
         ]
+        if arm in stuck:
+            cells = [
+                replace(cell, remark=f"{cell.remark} (not started)".strip()) if cell.score else cell for cell in cells
+            ]
         is_baseline = arm == description.baseline_of(arm)
         first, *others = description.axes.levels.get(arm, [arm]) if len(axes) > 1 else [arm]
         levels = ["★ " * is_baseline + first, *others, *[""] * (len(axes) - 1 - len(others))]
         starts_group, group = len(axes) > 1 and group not in (None, first), first
         rows.append(Row(arm, is_baseline, cells, levels, costs.cells(arm, description), starts_group))
+    labels, plateau = {row.arm: row.label for row in rows}, [plateau_warning(stuck)] if stuck else []
     return Table(
         title=description.title + (" (partial)" if scores.partial else ""),
-        finding=finding(comparisons),
+        finding=" ".join([*plateau, finding(comparisons)]),
+        plateau=plateau,
         axes=axes,
         costs=costs.headings(description),
         headings=[Heading(column.task, column.metric, column.direction) for column in scores.columns],
@@ -113,7 +128,8 @@ def build_table(scores: Scores, comparisons: Sequence[Comparison], description: 
         setup_notes=list(notes.on_setup(description)),
         audit=audit(scores, description),
         quoted=list(filter(None, _quoted(scores, rows, description))),
-        spreads=list(spreads(scores.columns, {row.arm: row.label for row in rows}, decimals)),
+        spreads=list(spreads(scores.columns, labels, decimals)),
+        pretraining=list(pretraining_grids(description.pretraining, labels)),
     )
 
 

@@ -34,7 +34,7 @@ def print_table(table: Table, console: Console) -> None:
     lines.append(Text())
     lines += [Text(_wrap(warning, prose_width, "! "), style="yellow") for warning in table.warnings + table.concerns]
     lines += [Text(_wrap(note, prose_width, "- ")) for note in table.notes]
-    for grid in table.spreads + table.quoted:
+    for grid in table.grids:
         lines += [Text(), *_grid_block(grid, prose_width)]
     for line in lines:
         if console.options.ascii_only:

@@ -11,7 +11,7 @@ import jinja2
 import pandas as pd
 
 from benchmark.atomic import replacing
-from benchmark.report import escaping
+from benchmark.report import escaping, pretraining
 from benchmark.report.comparisons import Comparison, compare
 from benchmark.report.description import Description, GeneratedSet
 from benchmark.report.details import BY_LENGTH_COLUMNS, PLOT_KIND, build_sections
@@ -32,7 +32,13 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters |= {"markdown": escaping.markdown, "latex": escaping.latex, "one_line": escaping.one_line}
 _TEMPLATES.globals |= {each.__name__: each for each in (score_floats, difference_floats, setup_floats)}
-_OPTIONAL_FILES = ("details.md", "by_length.csv", JACKKNIFE, *(f"{kind}.*.svg" for kind in (PLOT_KIND, *KINDS)))
+_OPTIONAL_FILES = (
+    "details.md",
+    "by_length.csv",
+    "pretraining.csv",
+    JACKKNIFE,
+    *(f"{kind}.*.svg" for kind in (PLOT_KIND, *KINDS)),
+)
 _INDEX_MARK = '<meta name="generator" content="ablation-bench">'
 _DEEPEST_REPORT = 5  # experiment/scale/test/arms/names
 
@@ -54,6 +60,9 @@ def write_report(
         RESULTS: csv_text(COLUMNS, zip(*(results[name].tolist() for name in COLUMNS), strict=True)),
         "comparisons.csv": csv_text(names, ([getattr(each, name) for name in names] for each in comparisons)),
     }
+    if description.pretraining:
+        rows = ([getattr(run, name) for name in pretraining.COLUMNS] for run in description.pretraining)
+        files["pretraining.csv"] = csv_text(pretraining.COLUMNS, rows)
     if jackknives:
         files[JACKKNIFE] = jackknife_text(jackknives)
     if sections := build_sections(generated, description.baseline):

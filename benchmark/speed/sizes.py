@@ -36,11 +36,15 @@ class Size:
 
 DEMO = Size(
     "demo",
-    ModelConfig(layers=2, d_model=64, d_ff=128, heads=4, dropout=0),
+    ModelConfig(layers=2, d_model=64, d_ff=128, heads=4, dropout=0, init="mimetic"),
     vocabulary_size=1152,
     threads=1,
     pretrain=Stage(
-        OptimizerConfig("muon", weight_decay=0.3, embedding_factor=3), 32, 32, steps=120, objective=ReplaceSpans()
+        OptimizerConfig("muon", lr=0.01, weight_decay=0.4, embedding_factor=4),
+        32,
+        32,
+        steps=120,
+        objective=ReplaceSpans(),
     ),
     finetune=Stage(
         OptimizerConfig("muon", lr=0.025, weight_decay=0.4, embedding_factor=5), 24, 128, steps=100, target_length=64

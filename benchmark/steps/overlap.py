@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmark.data.splitting import folded
 from benchmark.data.token_store import StoredTokens
 from benchmark.experiment.series import series
 from benchmark.steps.examples import ScoredExamples
@@ -43,7 +44,7 @@ def count_overlap(job: Job) -> dict[str, Any]:
 
 
 def _plain(line: dict[str, Any]) -> str:
-    return " ".join(line.get("plain", line["input"]).casefold().split())
+    return folded(line.get("plain", line["input"]))
 
 
 def _training_inputs(folder: Path) -> Iterator[str]:

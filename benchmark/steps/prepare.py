@@ -15,6 +15,7 @@ from benchmark.data.head_targets import head_targets
 from benchmark.data.held_out import choose_held_out
 from benchmark.data.hub import latest_revision
 from benchmark.data.reading import blamed_on
+from benchmark.data.splitting import folded
 from benchmark.data.token_store import StoredTokens, write_tokens
 from benchmark.data.tokenizer import copy_released_tokenizer, join_tokenizers, load_tokenizer, train_tokenizer
 from benchmark.errors import InputError
@@ -81,13 +82,16 @@ def tokenize_examples(job: Job) -> dict[str, Any]:
     tokenizer = load_tokenizer(job.input("tokenizer"))
     source = Source(job, job.spec["source"], job.context["source"])
     head, shots = head_in(job.spec), _shots(job, tokenizer)
+    scored = _scored_inputs(job)
     with (
         blamed_on(source.place),
         write_tokens(job.folder, "inputs") as inputs,
         write_tokens(job.folder, "targets") as targets,
         (job.folder / TEXTS).open("w", encoding="utf-8") as texts,
     ):
-        examples = ((row, shots.before(each) if shots else each) for row, each in _part(source, job.spec))
+        # After the held-out part is chosen, so that tasks with the same groups still hold out the same ones.
+        kept = ((row, each) for row, each in _part(source, job.spec) if not (scored and folded(each.plain) in scored))
+        examples = ((row, shots.before(each) if shots else each) for row, each in kept)
         while batch := list(islice(examples, _BATCH)):
             encoded = tokenizer.encode_pairs(*(list(_texts((each for _, each in batch), side)) for side in _SIDES))
             for (row, example), (input, target) in zip(batch, encoded, strict=True):
@@ -116,6 +120,17 @@ def measure_lengths(job: Job) -> dict[str, Any]:
         lengths = np.concatenate([each.lengths() for each in stored]) + 1
         found[f"{side}_length"] = max(2, int(min(lengths.max(), 2 * np.quantile(lengths, 0.99), LONGEST)))
     return found
+
+
+def _scored_inputs(job: Job) -> set[str]:
+    """Those that a training split must not repeat."""
+    inputs: set[str] = set()
+    for spec, context in zip(job.spec.get("without", []), job.context.get("without", []), strict=True):
+        source = Source(job, spec, context)
+        with blamed_on(source.place):
+            inputs.update(folded(example.plain) for example in source.examples(training=False))
+            source.check_unchanged()
+    return inputs
 
 
 def _shots(job: Job, tokenizer: Tokenizer) -> Shots | None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import fields
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +26,13 @@ class Source:
         folder = job.input("reviews") if "packaged" in spec else Path()
         self._files = Files(tuple(folder / path for path in context.get("paths", ())), spec.get("parallel"))
         self.place: str = context["place"]
+        self._parts = [Source(job, *part) for part in zip(spec.get("parts", []), context.get("parts", []), strict=True)]
         self.cleaner = C4Filter(**spec["clean"]) if "clean" in spec else None
 
     def documents(self) -> Iterator[str]:
         """As they are stored, before any cleaning."""
+        if self._parts:
+            return chain.from_iterable(part.documents() for part in self._parts)
         if blend := self._spec.get("blend"):
             return interleave([self._documents(hub) for hub, _ in blend], [share for _, share in blend])
         return self._documents(self._spec.get("hub"))
@@ -44,6 +47,8 @@ class Source:
 
     def check_unchanged(self) -> None:
         """Otherwise new text would be stored under the old text's id."""
+        for part in self._parts:
+            part.check_unchanged()
         for path, (_, expected) in zip(self._files.paths, self._spec.get("contents", []), strict=False):
             if content_hash(path) != expected:
                 raise InputError(f"{path} changed while it was being read. Run the command again.")

@@ -18,6 +18,7 @@ from lightning_modules.optimizers.config import OptimizerConfig
 from lightning_modules.weights import load_weights
 
 if TYPE_CHECKING:
+    from benchmark.steps.pretraining_check import PretrainingCheck
     from benchmark.steps.selection import Selector
 
 CURVE_POINTS = 200
@@ -34,9 +35,11 @@ class Supervisor(Callback):
         checkpoint_seconds: float,
         optimizer: OptimizerConfig,
         selector: "Selector | None",
+        check: "PretrainingCheck | None" = None,
     ) -> None:
         self._folder, self._steps, self._checkpoint_seconds = folder, steps, checkpoint_seconds
-        self._optimizer, self._selector = optimizer, selector
+        self._optimizer, self._selector, self._check = optimizer, selector, check
+        self._point_steps, self._checking_seconds = math.ceil(steps / CURVE_POINTS), 0.0
         self._saved: dict[str, Any] = {}
         if (folder / CHECKPOINT).exists():
             self._saved = torch.load(folder / CHECKPOINT, map_location="cpu", weights_only=True)
@@ -81,7 +84,7 @@ class Supervisor(Callback):
 
     @property
     def _judging_seconds(self) -> float:
-        return self._selector.judging_seconds if self._selector else 0.0
+        return self._checking_seconds + (self._selector.judging_seconds if self._selector else 0.0)
 
     def _after_step(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.step += 1
@@ -89,8 +92,9 @@ class Supervisor(Callback):
         if self._selector and self._selector.is_due(self.step):
             self._selector.check(cast(Architecture, pl_module.model), self.step)
             is_last |= self._selector.has_lost_patience
-        if is_last or self.step == 1 or self.step % math.ceil(self._steps / CURVE_POINTS) == 0:
+        if is_last or self.step == 1 or self.step % self._point_steps == 0:
             self._add_point()
+            self._check_pretraining(cast(Architecture, pl_module.model))
         if is_last or not math.isfinite(self.curve[-1]["loss"]):
             self._write_points()
             trainer.should_stop = True
@@ -112,6 +116,15 @@ class Supervisor(Callback):
         (loss_sum,), self._loss_sum = ranks.summed(float(self._loss_sum)), 0.0
         rate = self._optimizer.lr * self._optimizer.rate_factor(self.step, self._steps)
         self.curve.append({"step": self.step, "loss": loss_sum / since, "lr": rate, "seconds": round(self.seconds, 3)})
+
+    def _check_pretraining(self, model: Architecture) -> None:
+        """At the first point of the curve that reaches a check. The curve's times stay those of training."""
+        before = self.curve[-2]["step"] if len(self.curve) > 1 else 0
+        if self._check and self.step * self._check.checks // self._steps > before * self._check.checks // self._steps:
+            began = time.monotonic()
+            self.curve[-1] |= self._check.figures(model)
+            self._checking_seconds += (spent := time.monotonic() - began)
+            self._started += spent
 
     def _write_points(self) -> None:
         if ranks.RANK == 0 and (new := self.curve[self._written_points :]):

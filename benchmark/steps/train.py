@@ -13,6 +13,7 @@ from benchmark.steps.devices import CPU_ACTIVATION_BYTES, claim_device, is_out_o
 from benchmark.steps.fitting import fit
 from benchmark.steps.job import Interrupted, Job, StepError
 from benchmark.steps.job_tokenizer import tokenizer_of
+from benchmark.steps.pretraining_check import PretrainingCheck
 from benchmark.steps.record import drawn_mask, surroundings
 from benchmark.steps.selection import Selector
 from benchmark.steps.supervision import Supervisor
@@ -41,7 +42,8 @@ def train(job: Job) -> dict[str, Any]:
     if ranks.RANK == 0:  # for the driver's advice, should the system kill this process for its memory
         write_json(job.folder / MICRO_BATCH, micro_batch)
     try:
-        supervisor = Supervisor(job.folder, steps, job.context["checkpoint_seconds"], optimizer, selector)
+        check = PretrainingCheck(data, seed, micro_batch) if data.held_out else None
+        supervisor = Supervisor(job.folder, steps, job.context["checkpoint_seconds"], optimizer, selector, check)
         module = Seq2SeqModule(
             model_config(spec["model"]),
             vocabulary.size,
@@ -111,7 +113,8 @@ def train(job: Job) -> dict[str, Any]:
     elif ranks.RANK == 0:
         with (job.folder / WEIGHTS).open("wb") as file:
             torch.save(merged_weights(module.model), file)
-    return result | {"loss": supervisor.curve[-1]["loss"]}
+    figures = {name: value for name, value in supervisor.curve[-1].items() if name not in ("step", "lr", "seconds")}
+    return result | figures | ({"is_checked": True} if check else {})
 
 
 def _accumulation(job: Job, device: torch.device) -> tuple[int, int]:

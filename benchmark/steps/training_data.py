@@ -16,6 +16,7 @@ from benchmark.experiment.workload import (
     matched_spec,
     repeated_tokens,
     task_load,
+    trainable_tokens,
 )
 from benchmark.steps.examples import Sample, sampled_rows
 from benchmark.steps.job import Job
@@ -32,6 +33,8 @@ class TrainingData(NamedTuple):
     steps: int
     cuts: dict[str, list[int]]
     """How many inputs and targets of each task are too long."""
+    held_out: list[Corpus | None]
+    """For each corpus, the text at its end that is not trained on."""
 
     def facts(self) -> dict[str, Any]:
         """What the report should know."""
@@ -47,9 +50,16 @@ def training_data(job: Job) -> TrainingData:
     sources, workload, cuts = _read(job, job.spec, "")
     like = matched_spec(job.spec)
     steps = workload.steps(_read(job, like, MATCHED)[1] if like else None)
-    if isinstance(corpus := sources[0], Corpus) and "repeats" in job.spec["corpus"]:
-        sources[0] = replace(corpus, tokens=corpus.tokens[: repeated_tokens(job.spec, steps, len(corpus.tokens))])
-    return TrainingData(sources, workload, steps, cuts)
+    held_out = []
+    for place, corpus in enumerate(sources):
+        if isinstance(corpus, Corpus):
+            end = kept = trainable_tokens(job.spec, len(corpus.tokens))
+            if "repeats" in job.spec["corpus"]:
+                end = repeated_tokens(job.spec, steps, len(corpus.tokens))
+            warmup_steps = round(steps * job.spec["corpus"].get("length_warmup", 0))
+            sources[place] = replace(corpus, tokens=corpus.tokens[:end], warmup_steps=warmup_steps)
+            held_out.append(corpus.after(kept if kept < len(corpus.tokens) else end))
+    return TrainingData(sources, workload, steps, cuts, held_out)
 
 
 def _read(job: Job, spec: Spec, prefix: str) -> tuple[list[Corpus | Examples], Workload, dict[str, list[int]]]:

@@ -13,6 +13,7 @@ from benchmark.experiment.unheeded import some_of
 from benchmark.report.description import Check
 from benchmark.report.wording import counted, listing
 from benchmark.sweep import ledger
+from benchmark.sweep.pretraining import unchecked_pretraining
 from benchmark.sweep.run_facts import counts_by_task, prediction_facts, span
 from benchmark.sweep.sweep import Sweep
 
@@ -40,7 +41,7 @@ def checks(sweep: Sweep, runs: list[Run]) -> list[Check]:
         concerns = " ".join(concerns_of(sweep, runs))
         if concerns or otherwise:
             found.append(Check(topic, concerns or otherwise, is_concern=bool(concerns)))
-    gaps = " ".join([*_not_searched(sweep, runs), *_not_counted(sweep, runs)])
+    gaps = " ".join([*_not_searched(sweep, runs), *_not_counted(sweep, runs), *unchecked_pretraining(sweep, runs)])
     return found + [Check("Not checked", gaps)] * bool(gaps)
 
 

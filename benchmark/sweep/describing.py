@@ -14,6 +14,7 @@ from benchmark.sweep.audit import checks
 from benchmark.sweep.data_notes import data_notes
 from benchmark.sweep.method_notes import equal_mixtures, method_notes
 from benchmark.sweep.model_notes import model_notes, not_applicable, seen_tasks
+from benchmark.sweep.pretraining import pretrained_runs
 from benchmark.sweep.provenance import provenance
 from benchmark.sweep.snapshots import design
 from benchmark.sweep.sweep import Sweep
@@ -49,6 +50,8 @@ def describe(sweep: Sweep, with_details: set[str]) -> Description:
         corruptions=exhibits.corruptions(runs),
         provenance=provenance(sweep, runs),
         not_applicable=not_applicable(runs),
+        pretraining=list(pretrained_runs(sweep)),
+        held_out_curves=exhibits.held_out_curves(sweep, shown),
     )
 
 

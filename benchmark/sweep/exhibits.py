@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -18,6 +19,8 @@ from benchmark.sweep.generated import MOST_ARMS
 from benchmark.sweep.sweep import Sweep
 from lightning_modules.objectives.objective import Objective
 from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, Tokens, Vocabulary
+
+Points = list[tuple[int, float]]
 
 _MOST_PANELS = 24
 _CURVE_POINTS = 40
@@ -35,26 +38,48 @@ def first_arms(sweep: Sweep, runs: list[Run]) -> list[Run]:
 
 
 def curves(sweep: Sweep, runs: list[Run]) -> list[Curves]:
+    return [Curves(title, losses) for title, losses in _panels(runs, partial(_losses, sweep))]
+
+
+def held_out_curves(sweep: Sweep, runs: list[Run]) -> list[Curves]:
+    """All gains share a plot, where a plateau stands out."""
+
+    def panels(key: str) -> list[tuple[str, dict[str, Points]]]:
+        curve = sweep.workspace.curve
+        return _panels(
+            runs, lambda step_id: [(at["step"], round(at[key], 4)) for at in curve(step_id) if _has(at, key)]
+        )
+
+    gains = {arm: points for _, lines in panels("input_gain") for arm, points in lines.items()}
+    losses = [Curves(title, lines, "held-out loss") for title, lines in panels("held_out_nll")]
+    return [Curves("input gain", gains, "nats a hidden token")] * bool(gains) + losses
+
+
+def _panels(runs: list[Run], points_of: Callable[[str], Points]) -> list[tuple[str, dict[str, Points]]]:
     """Losses compare only where the same tokens are predicted, so each objective has a panel of its own."""
-    panels: dict[tuple[str, str], dict[str, list[tuple[int, float]]]] = defaultdict(dict)
+    panels: dict[tuple[str, str], dict[str, Points]] = defaultdict(dict)
     for run in runs:
         for name, step in run.training().items():
             spec, data = step.recipe.spec, [*series(step.inputs, "examples"), *series(step.inputs, "corpus")]
             predicted = digest(
                 [[each.id for each in data], *(spec.get(key) for key in ("corpus", "mixing", "sampling"))]
             )
-            if "/member_" not in name and (points := _losses(sweep, step.id)):
+            if "/member_" not in name and (points := points_of(step.id)):
                 title = f"fine-tuning on {name.partition('/')[2]}"
                 if is_pretraining(step):
                     objective = run.arm.settings.pretrain and run.arm.settings.pretrain.objective.name
                     title = "pre-training" + f" with {objective}" * ("corpus" in spec)
                 panels[title, predicted][run.arm.name] = points
     in_order = sorted(panels.items(), key=lambda panel: not panel[0][0].startswith("pre"))
-    return [Curves(title, losses) for (title, _), losses in in_order[:_MOST_PANELS]]
+    return [(title, lines) for (title, _), lines in in_order[:_MOST_PANELS]]
 
 
-def _losses(sweep: Sweep, step_id: str) -> list[tuple[int, float]]:
-    finite = [record for record in sweep.workspace.curve(step_id) if math.isfinite(record["loss"])]
+def _has(point: dict[str, Any], key: str) -> bool:
+    return math.isfinite(point.get(key, math.nan))
+
+
+def _losses(sweep: Sweep, step_id: str) -> Points:
+    finite = [record for record in sweep.workspace.curve(step_id) if _has(record, "loss")]
     size = max(1, math.ceil(len(finite) / _CURVE_POINTS))
     parts = [finite[start : start + size] for start in range(0, len(finite), size)]
     return [(part[-1]["step"], round(fmean(record["loss"] for record in part), 4)) for part in parts]

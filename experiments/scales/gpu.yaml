@@ -2,7 +2,7 @@
 tokenizer: {pretrained: google-t5/t5-small}
 model: {layers: 6, d_model: 384, d_ff: 1536, heads: 6}
 pretrain:
-  corpus: {path: c4, tokens: 640_000_000}
+  corpus: {path: c4, tokens: 640_000_000, held_out: 300_000}
   budget: {steps: 8192}
   optimizer: {warmup_steps: 2000}
 finetune:

@@ -1,12 +1,13 @@
-# Hours of CPU for a table. Needs --data-dir or the hub. The rates are the demo's, with longer inputs.
+# An hour or two of CPU for a table. Needs Multi30k, from --data-dir or the hub. docs/pretraining.md explains the recipe.
 tokenizer: {vocab_size: 3996, characters: 10_000_000}
-model: {layers: 2, d_model: 96, d_ff: 384, heads: 3, dropout: 0}
+model: {layers: 2, d_model: 96, d_ff: 384, heads: 3, dropout: 0, init: mimetic}
 pretrain:
-  corpus: {path: wikipedia_en, tokens: 5_000_000}
-  budget: {steps: 1024}
-  batch_size: 32
+  corpus: {path: captions_reviews, tokens: 5_000_000, held_out: 40_000}
+  budget: {steps: 1536}
+  batch_size: 24
   input_length: 128
-  optimizer: {name: muon, weight_decay: 0.3, embedding_factor: 3}
+  length_warmup: 0.7
+  optimizer: {name: muon, lr: 0.006, weight_decay: 0.3, embedding_factor: 5}
 finetune:
   budget: {steps: 600}
   batch_size: 32
@@ -15,7 +16,9 @@ finetune:
   optimizer: {name: muon, lr: 0.025, weight_decay: 0.4, embedding_factor: 5}
   selection: {checks: 6, limit: 500}
 evaluate: {max_length: 64}
-tasks:
-  - sst2
-  - multi30k_de_en
-  - {name: squad, settings: {finetune: {input_length: 384, batch_size: 16}}}
+tasks: [multi30k_de_en, punctuation, ending, gap]
+for_task:  # few examples, as many would hide what transfers. The rates are the best for replace_spans
+  multi30k_de_en: {finetune: {budget.steps: 100, optimizer: {warmup_steps: 4, embedding_factor: 3}}}
+  punctuation: {finetune: {budget.steps: 48, optimizer: {lr: 0.05, warmup_steps: 4, embedding_factor: 3}}}
+  ending: &words {finetune: {budget.steps: 48, optimizer: {lr: 0.006, warmup_steps: 4, embedding_factor: 3}}}
+  gap: *words

@@ -93,6 +93,8 @@ class ModelConfig:
     adapters: int | None = None
     """The inner width of adapters that the model has in every stage, as an exported one may."""
     plugin: Plugin | None = field(default=None, metadata=INTERNAL)
+    init: str = "t5"
+    """The starting weights: `t5`, or `mimetic`, with which a small Transformer learns to use its input far sooner."""
 
     def __post_init__(self) -> None:
         if self.plugin:
@@ -106,6 +108,7 @@ class ModelConfig:
         require_choice(self, "attention", ("additive", "dot"))
         require_choice(self, "feed_forward", FEED_FORWARDS)
         require_choice(self, "positions", POSITIONS)
+        require_choice(self, "init", ("t5", "mimetic"))
         require_at_least(self, 0, "z_loss", "coverage")
         require_share(self, "dropout", allow_zero=True)
         if self.output_layer == "linear" and self.tie_embeddings:
@@ -165,7 +168,9 @@ class ModelConfig:
         if self.plugin:
             return ()
         if self.family.is_recurrent:
-            return (*_OF_TRANSFORMERS, "local_radius", "adapters") + (() if self.family.attends else of_recurrent)
+            return (*_OF_TRANSFORMERS, "local_radius", "adapters", "init") + (
+                () if self.family.attends else of_recurrent
+            )
         if not self.family.generates:
             return (*of_recurrent, "decoder_layers", "cross_attention")
         return of_recurrent + (() if self.family.has_encoder else _OF_ENCODERS)
@@ -244,6 +249,8 @@ class ModelConfig:
             own.check()
             return own
         model = resolve_name(f"lightning_modules.{self.location}")(self, Rows.of(rows))
+        if self.init == "mimetic" and not self.family.is_recurrent:
+            model.start_mimetic()
         if not self.family.generates:
             model.add_heads(heads)
         if adapter_size:

@@ -10,6 +10,7 @@ from lightning_modules.architectures.config import ModelConfig
 from lightning_modules.transformer.attention import Attention
 from lightning_modules.transformer.embedding import TokenEmbedding
 from lightning_modules.transformer.feed_forward import Adapter, FeedForward
+from lightning_modules.transformer.mimetic import start_mimetic
 from lightning_modules.transformer.stack import Stack
 from lightning_modules.vocabulary import Rows
 
@@ -18,6 +19,9 @@ class OwnStacks(Architecture):
     def __init__(self, config: ModelConfig, rows: Rows) -> None:
         super().__init__(config)
         self.embedding = TokenEmbedding(config, rows)
+
+    def start_mimetic(self) -> None:
+        start_mimetic(self._stacks())
 
     def add_adapters(self, size: int) -> None:
         for feed_forward in [module for module in self.modules() if isinstance(module, FeedForward)]:

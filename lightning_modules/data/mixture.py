@@ -1,10 +1,11 @@
 """Which examples a step trains on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from lightning_modules.data.sources import Source
+from lightning_modules.data.sources import Corpus, Source
 from lightning_modules.objectives.objective import Pair
 from lightning_modules.seeding import Stream, generator
 from lightning_modules.vocabulary import Tokens
@@ -26,10 +27,15 @@ class Mixture:
         rng = generator(self._seed, Stream.NOISE, step)
         before, after = self._apportion(step * batch_size), self._apportion((step + 1) * batch_size)
         return [
-            source.pairs(self._index(number, draw), rng)
-            for number, source in enumerate(self._sources)
+            pairs(self._index(number, draw), rng)
+            for number, pairs in enumerate(_at_step(source, step) for source in self._sources)
             for draw in range(before[number], after[number])
         ]
+
+    def unread(self, source: int, draws: int, most: int) -> list[int]:
+        """Indices of a source that the mixture's first `draws` do not reach: the last of its first epoch."""
+        size = len(self._sources[source])
+        return [self._index(source, draw) for draw in range(max(self._apportion(draws)[source], size - most), size)]
 
     def _apportion(self, draws: int) -> Tokens:
         """How many of the first `draws` each source gets. By the highest-averages method, no count ever falls."""
@@ -44,3 +50,7 @@ class Mixture:
         if source not in self._orders or self._orders[source][0] != epoch:
             self._orders[source] = epoch, generator(self._seed, Stream.ORDER, source, epoch).permutation(size)
         return int(self._orders[source][1][position])
+
+
+def _at_step(source: Source, step: int) -> Callable[[int, np.random.Generator], list[Pair]]:
+    return partial(source.pairs, step=step) if isinstance(source, Corpus) else source.pairs

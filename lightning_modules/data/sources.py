@@ -1,8 +1,9 @@
 """Sources of training pairs that can be read at any index."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from lightning_modules.checks import require_at_least
+from lightning_modules.data.length_warmup import pieces_at
 from lightning_modules.heads import Head
 from lightning_modules.objectives.objective import Objective, Pair
 from lightning_modules.vocabulary import Tokens, Vocabulary
@@ -43,6 +45,8 @@ class Corpus:
     objective: Objective
     vocabulary: Vocabulary
     input_length: int
+    warmup_steps: int = 0
+    """In these first steps each window is cut into pieces, which grow from about ten tokens to its whole length."""
 
     def __post_init__(self) -> None:
         # An objective needs two tokens, one to show and one to hide, and the inputs need room for their end token.
@@ -59,17 +63,28 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.tokens) // self.window
 
-    def pairs(self, index: int, rng: Generator) -> list[Pair]:
+    def after(self, start: int) -> "Corpus | None":
+        """The text from that token on, if it fills a window."""
+        if len(self.tokens) - start < self.window:
+            return None
+        ends = self.document_ends[np.searchsorted(self.document_ends, start, "right") :]
+        return replace(self, tokens=self.tokens[start:], document_ends=ends - start)
+
+    def pairs(self, index: int, rng: Generator, step: int | None = None) -> list[Pair]:
+        """With no `step`, the warm-up is over."""
         start, end = index * self.window, (index + 1) * self.window
-        texts = [np.array(self.tokens[start:end], dtype=np.int64)]
+        window, cuts = np.array(self.tokens[start:end], dtype=np.int64), []
+        if step is not None and step < self.warmup_steps:
+            pieces = pieces_at(step / self.warmup_steps, min(self.input_length, self.window + 1))
+            cuts += [self.window * piece // pieces for piece in range(1, pieces)]
         if not self.objective.crosses_documents:
             # With bounds of another type, NumPy would convert every document's end on each call.
             bounds = np.array([start + 1, end], dtype=self.document_ends.dtype)
             first, last = np.searchsorted(self.document_ends, bounds)
-            documents = np.split(texts[0], self.document_ends[first:last] - start)
-            # A single token can be neither cut nor shuffled.
-            texts = [document for document in documents if len(document) > 1] or texts
-        return [self.objective(text, rng, self.vocabulary) for text in texts]
+            cuts += (self.document_ends[first:last] - start).tolist()
+        # A single token can be neither cut nor shuffled.
+        texts = [window[left:right] for left, right in pairwise([0, *sorted(cuts), self.window]) if right - left > 1]
+        return [self.objective(text, rng, self.vocabulary) for text in texts or [window]]
 
 
 @dataclass(frozen=True, eq=False)

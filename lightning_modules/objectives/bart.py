@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from lightning_modules.checks import require_at_least
 from lightning_modules.objectives.objective import Denoising, Pair
@@ -32,6 +33,10 @@ class Bart(Denoising):
 
     def sentinels_needed(self, input_length: int) -> int:
         return 1
+
+    def hidden_targets(self, pair: Pair, vocabulary: Vocabulary) -> NDArray[np.bool_]:
+        """Tokens move, so only those that the input lacks altogether are surely hidden."""
+        return ~np.isin(pair.targets, pair.inputs)
 
     def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair:
         shuffled = _shuffle_sentences(tokens, rng, vocabulary)

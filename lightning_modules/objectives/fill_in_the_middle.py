@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from lightning_modules.checks import SettingError
+from lightning_modules.objectives.language_modeling import FIRST_TARGETS
 from lightning_modules.objectives.objective import Objective, Pair
 from lightning_modules.vocabulary import Tokens, Vocabulary
 
@@ -41,6 +43,9 @@ class FillInTheMiddle(Objective):
 
     def sentinels_needed(self, input_length: int) -> int:
         return MARKERS
+
+    def hidden_targets(self, pair: Pair, vocabulary: Vocabulary) -> NDArray[np.bool_]:
+        return np.arange(len(pair.targets)) < FIRST_TARGETS
 
     def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair:
         if rng.random() >= self.rate:

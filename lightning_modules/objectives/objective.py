@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
+import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from lightning_modules.checks import SettingError, require_share
 from lightning_modules.vocabulary import Tokens, Vocabulary
@@ -23,6 +25,11 @@ class Objective(ABC):
 
     crosses_documents: ClassVar[bool] = True
 
+    @property
+    def least_input_gain(self) -> float:
+        """Below this, a model has not left the plateau on which it ignores its input. See docs/pretraining.md."""
+        return 0.2
+
     def raw_length(self, input_length: int) -> int:
         """How much text to read so that the inputs and their end token fit in `input_length`."""
         return input_length - 1
@@ -38,6 +45,10 @@ class Objective(ABC):
                 f"{available}. Shorten the inputs, or use a vocabulary with more sentinels.",
                 "input_length",
             )
+
+    def hidden_targets(self, pair: Pair, vocabulary: Vocabulary) -> NDArray[np.bool_]:
+        """The targets that the input gain counts: those that the input tells about, but does not show in place."""
+        return ~vocabulary.is_sentinel(pair.targets)
 
     @abstractmethod
     def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair: ...

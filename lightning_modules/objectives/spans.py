@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from numpy.random import Generator
@@ -12,6 +12,7 @@ from lightning_modules.checks import SettingError, require_at_least
 from lightning_modules.objectives.objective import Denoising, Pair
 from lightning_modules.vocabulary import Tokens, Vocabulary
 
+LEAST_INPUT_GAIN = 0.5
 MOST_SHRINKING = 100
 RARE_DEVIATIONS = 4.27  # a normal variable lies this far above its mean once in 100,000 draws
 SKEW_MARGIN = 4  # covers the heavier tail of a small count, and the sentinel that closes the targets
@@ -26,6 +27,10 @@ class ReplaceSpans(Denoising):
     The number of runs is random. Fewer than one draw in 100,000 needs more than `sentinels_needed`, and a draw that
     needs more sentinels than the vocabulary has is drawn again.
     """
+
+    @property
+    def least_input_gain(self) -> float:
+        return LEAST_INPUT_GAIN
 
     def sentinels_needed(self, input_length: int) -> int:
         length, opening = self.raw_length(input_length), self.rate * (1 - self.rate)
@@ -56,6 +61,11 @@ class SpanCorruption(Denoising):
         super().__post_init__()
         require_at_least(self, 1, "mean_span")
 
+    @property
+    def least_input_gain(self) -> float:
+        """The input tells mostly about a span's ends, so long spans gain less a token."""
+        return LEAST_INPUT_GAIN * min(1, 3 / self.mean_span)
+
     def raw_length(self, input_length: int) -> int:
         return span_lengths(input_length, self.rate, self.mean_span)[0]
 
@@ -72,7 +82,15 @@ class SpanCorruption(Denoising):
 
 
 def sentinel_pair(tokens: Tokens, chosen: NDArray[np.bool_], vocabulary: Vocabulary) -> Pair:
-    return Pair(inputs=_collapse_runs(tokens, chosen, vocabulary), targets=_collapse_runs(tokens, ~chosen, vocabulary))
+    """Each side keeps its own tokens, and has one sentinel for each run of the other's."""
+    opens_run = np.empty_like(chosen)
+    opens_run[:1] = True
+    np.not_equal(chosen[1:], chosen[:-1], out=opens_run[1:])
+    marks = np.empty_like(tokens)
+    marks[opens_run] = _sentinels_of_runs(np.count_nonzero(opens_run), vocabulary)
+    return Pair(
+        np.where(chosen, marks, tokens)[opens_run | ~chosen], np.where(chosen, tokens, marks)[opens_run | chosen]
+    )
 
 
 def span_counts(length: int, rate: float, mean_span: float) -> tuple[int, int]:
@@ -112,11 +130,10 @@ def span_lengths(input_length: int, rate: float, mean_span: float) -> tuple[int,
     return raw, lengths(raw)[1]
 
 
-def _collapse_runs(tokens: Tokens, chosen: NDArray[np.bool_], vocabulary: Vocabulary) -> Tokens:
-    opens_run = chosen.copy()
-    opens_run[1:] &= ~chosen[:-1]
-    sentinels = vocabulary.sentinel(np.cumsum(opens_run) - 1)
-    return np.where(opens_run, sentinels, tokens)[opens_run | ~chosen]
+@lru_cache(maxsize=1024)
+def _sentinels_of_runs(runs: int, vocabulary: Vocabulary) -> Tokens:
+    """Chosen and clean runs alternate, and each kind counts for itself."""
+    return vocabulary.sentinel(np.arange(runs) // 2)
 
 
 def _divide(total: int, parts: int, rng: Generator) -> Tokens:

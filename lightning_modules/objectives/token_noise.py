@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from lightning_modules.objectives.objective import Denoising, Pair
 from lightning_modules.vocabulary import FIRST_PIECE, PAD, Tokens, Vocabulary
@@ -18,20 +19,35 @@ class DropTokens(Denoising):
     a b c d e  ->  a c e | b d
     """
 
+    @property
+    def least_input_gain(self) -> float:
+        """Nothing marks the gaps, so an input tells little."""
+        return 0.05
+
     def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair:
         dropped = rng.random(len(tokens)) < self.rate
         return Pair(inputs=tokens[~dropped], targets=tokens[dropped])
 
 
 @dataclass(frozen=True)
-class MassStyle(Denoising):
+class _Masking(Denoising):
+    """The target is the original, so most of it stands in the input too."""
+
+    def sentinels_needed(self, input_length: int) -> int:
+        return 1
+
+    def hidden_targets(self, pair: Pair, vocabulary: Vocabulary) -> NDArray[np.bool_]:
+        if len(pair.inputs) != len(pair.targets):  # a user's subclass may cut either
+            return super().hidden_targets(pair, vocabulary)
+        return pair.inputs != pair.targets
+
+
+@dataclass(frozen=True)
+class MassStyle(_Masking):
     """Mask tokens at random; the target is the original.
 
     a b c d e  ->  a M M d e | a b c d e
     """
-
-    def sentinels_needed(self, input_length: int) -> int:
-        return 1
 
     def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair:
         chosen = rng.random(len(tokens)) < self.rate
@@ -39,14 +55,11 @@ class MassStyle(Denoising):
 
 
 @dataclass(frozen=True)
-class BertStyle(Denoising):
+class BertStyle(_Masking):
     """Mask tokens at random, but give a tenth of them a random id; the target is the original.
 
     a b c d e  ->  a M x d e | a b c d e
     """
-
-    def sentinels_needed(self, input_length: int) -> int:
-        return 1
 
     def __call__(self, tokens: Tokens, rng: Generator, vocabulary: Vocabulary) -> Pair:
         chosen = rng.random(len(tokens)) < self.rate

@@ -46,7 +46,7 @@ def test_the_index_leads_to_a_report_that_needs_nothing_else_and_fits_the_window
     expect(page.get_by_role("heading", name="How to reproduce it")).to_be_visible()
     assert page.locator("h1").inner_text() == TITLE
     assert page.locator("table").first.get_by_role("rowheader").all_inner_texts() == ["★ spans", ARM]
-    assert page.locator("figure svg").count() == 3  # a forest plot, and the curves of both stages
+    assert page.locator("figure svg").count() == 5  # a forest plot, both checks of pre-training, both stages
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert (complaints, requests) == ([], ["index.html", "report.html"])
 

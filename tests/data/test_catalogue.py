@@ -193,3 +193,34 @@ def test_a_published_validation_set_is_read_whole(prepared, pytestconfig, task, 
     if not (data := pytestconfig.rootpath.parent / "shared/data").joinpath(task).is_dir():
         pytest.skip(f"needs ../shared/data/{task}")
     assert len(prepared({"tasks": [task]}, data_dir=data).rows("validation")) == examples
+
+
+@pytest.mark.parametrize("task", ["sentiment", "punctuation", "ending", "gap"])
+def test_no_packaged_task_trains_on_an_input_that_is_scored(prepared, task):
+    made = prepared({"tasks": [task]})
+    train, *scored = ([row["input"].lower() for row in made.rows(split)] for split in ("train", "validation", "test"))
+    assert [len(inputs) for inputs in scored] == [1000, 1000] and len(train) > 6000
+    assert set(train).isdisjoint(scored[0] + scored[1])
+    assert made.step("train").inputs["reviews"].id == "1d594a802e7ef3aeec35dcd6"  # stored runs rest on it
+
+
+def test_a_caption_that_is_scored_leaves_the_training_split(prepared):
+    splits = {
+        "train": ["Ein Hund.", "eine  katze.", "Ein Pferd."],
+        "validation": ["Eine Katze."],
+        "test": ["Ein Pferd."],
+    }
+    files = {
+        f"multi30k/{split}.jsonl": [{"de": de, "en": "An animal."} for de in rows] for split, rows in splits.items()
+    }
+    made = prepared({"tasks": ["multi30k_de_en"]}, files)
+    assert [row["input"] for row in made.rows("train")] == ["translate German to English: Ein Hund."]
+
+
+def test_a_gap_hides_the_middle_word(prepared):
+    gaps, sentences = (prepared({"tasks": [task]}).rows("validation") for task in ("gap", "punctuation"))
+    for gap, sentence in zip(gaps, sentences, strict=True):
+        shown, words = gap["input"].split()[1:], sentence["references"][0].split()
+        middle = len(words) // 2
+        assert (shown[middle], gap["references"]) == ("*", [words[middle]])
+        assert shown[:middle] + shown[middle + 1 :] == words[:middle] + words[middle + 1 :]

@@ -84,3 +84,12 @@ def test_a_released_tokenizer_in_a_folder_is_known_by_its_content(prepared):
     assert one.id == moved.id != other.id
     assert made[0].run(one) == {"vocabulary_size": 105}
     assert load_tokenizer(made[0].workspace.step(one.id)).encode(["cat"]) == [[4]]
+
+
+def test_a_corpus_of_parts_reads_them_in_order_and_credits_each(prepared):
+    captions = {"multi30k/train.jsonl": [{"en": "A dog.", "de": "Ein Hund."}, {"en": "A cat.", "de": "Eine Katze."}]}
+    made = prepared({"pretrain.corpus": {"path": "captions_reviews", "tokens": 100}}, captions)
+    *first, review = documents(made)
+    assert first == ["A dog.", "A cat.", "Ein Hund.", "Eine Katze."]
+    assert documents(prepared({"pretrain.corpus": {"path": "reviews", "tokens": 100 - 32}})) == [review]
+    assert {credit.split()[1] for credit in made.steps.corpus_credits(made.arm)} == {"Multi30k", "IMDb"}

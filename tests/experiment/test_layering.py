@@ -177,3 +177,68 @@ def test_a_stage_stays_off_unless_the_arm_asks_for_it(resolved):
 )
 def test_a_setting_that_does_not_arrive_is_warned_of(load, text, flag, warning):
     assert load(text, set=[flag] if flag else []).warnings == ([warning] if warning else [])
+
+
+def rates(arm):
+    return [arm.settings_for(task).finetune.optimizer.lr for task in arm.tasks]
+
+
+FOR_TASK = """
+    scale: smoke
+    settings:
+      tasks: [sentiment, punctuation, ending]
+      finetune.optimizer.lr: 1
+      for_task: {Punctuation: {finetune.optimizer.lr: 2}, ending: {finetune: {optimizer: {lr: {times: 3}}}}}
+    arms:
+      shared: {}
+      scaled: {finetune.optimizer.lr: {times: 10}}
+      one: {for_task.ending.finetune.optimizer.lr: {times: 10}}
+      all: {finetune.optimizer.lr: 5}
+      other: {finetune.optimizer: adam}
+"""
+
+
+def test_for_task_reaches_one_task_and_ranks_with_its_layer(load):
+    assert {arm.name: rates(arm) for arm in load(FOR_TASK).arms} == {
+        "shared": [1, 2, 3],
+        "scaled": [10, 20, 30],
+        "one": [1, 2, 30],
+        "all": [5, 5, 5],
+        "other": [0.001] * 3,
+    }
+    assert rates(load(FOR_TASK, set=["finetune.optimizer.lr=7"]).arms[2]) == [7, 7, 70]
+    assert rates(load(FOR_TASK, set=["for_task.sentiment.finetune.optimizer.lr=7"]).arms[0]) == [7, 2, 3]
+
+
+def test_a_files_settings_win_over_what_a_scale_gives_one_task(load):
+    for settings, steps in (("{}", 48), ("{finetune.budget.steps: 9}", 9)):
+        (arm,) = load(f"settings: {settings}\narms: {{a: {{}}}}").arms
+        assert [arm.settings_for(task).finetune.budget.steps for task in arm.tasks] == [steps] * 3
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("{endng: {finetune.batch_size: 2}}", 'unknown task "endng". Did you mean "ending"?'),
+        ("{ending: {model.d_ff: 2}}", "must name a task and its finetune or evaluate settings"),
+        ("{ending: {finetune.batch: 2}}", 'unknown setting "finetune.batch"'),
+        ("{ending: {finetune: null}}", 'a task cannot set "finetune"'),
+        ("{ending: {evaluate.split: test}}", 'a task cannot set "evaluate.split"'),
+        ("ending", "must name a task"),
+    ],
+)
+def test_a_bad_for_task_is_refused(load, entry, message):
+    with pytest.raises(InputError) as error:
+        load(f"arms: {{a: {{for_task: {entry}}}}}")
+    assert "e.yaml:1:" in str(error.value)
+    assert message in str(error.value)
+
+
+def test_a_flag_that_an_arm_overrules_for_one_task_is_named(load):
+    (warning,) = load(FOR_TASK, set=["for_task.ending.finetune.optimizer.lr=7"]).warnings[:1]
+    assert warning.endswith("does not reach these arms, whose own settings win: all, other.")
+
+
+def test_a_search_replaces_the_rates_that_the_shipped_arms_have_for_single_tasks(load):
+    tune = "tune: {trials: 2, space: {finetune.optimizer.lr: {low: 0.001, high: 0.1}}}"
+    assert load(f"extends: objectives\n{tune}").warnings == []

@@ -75,3 +75,10 @@ def test_t5_small_gives_the_scores_that_it_gives_in_transformers(project):
     scores = {(row["task"], row["metric"]): float(row["value"]) for row in project.results()}
     expected = {("mrpc", "accuracy"): 80.88, ("mrpc", "f1"): 86.78}
     assert {key: scores[key] for key in expected} == pytest.approx(expected, abs=0.3)
+
+
+def test_a_released_model_keeps_the_budgets_that_the_scale_gives_its_tasks(plan):
+    arm = plan({"model.pretrained": "one"}).arm
+    stages = [arm.settings_for(task).finetune for task in arm.tasks]
+    assert {(stage.budget.steps, stage.optimizer.lr) for stage in stages} == {(48, 0.001)}
+    assert arm.settings.pretrain.length_warmup == 0

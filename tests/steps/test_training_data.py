@@ -70,7 +70,8 @@ def test_a_packed_step_fills_its_rows(bench, batches):
 
 
 @pytest.mark.parametrize("stage", ["pretrain", "finetune"])
-def test_arms_that_match_the_baseline_spend_its_flops_as_torch_counts_them(bench, stage):
+def test_arms_that_match_the_baseline_spend_its_flops_as_torch_counts_them(bench, stage, monkeypatch):
+    monkeypatch.setattr("benchmark.steps.train.PretrainingCheck", lambda *_: None)  # which is no training
     # One example at a time, since padding is not counted, and nor are the matrix products of Muon.
     settings = LAST | {stage: {"budget.steps": 30, "batch_size": 1, "optimizer": "adam"}, "model.dropout": 0}
     settings |= {"pretrain": None} if stage == "finetune" else {}
@@ -90,6 +91,23 @@ def test_arms_that_match_the_baseline_spend_its_flops_as_torch_counts_them(bench
     assert results[1]["steps"] < 20
     assert counted[1] == pytest.approx(counted[0], rel=0.05)
     assert [result["flops"] for result in results] == pytest.approx(counted, rel=0.05)
+
+
+def test_the_flops_of_a_length_warmup_are_those_of_its_pieces(bench, monkeypatch):
+    monkeypatch.setattr("benchmark.steps.train.PretrainingCheck", lambda *_: None)
+    pretrain = {
+        "objective": "mass_style",
+        "input_length": 121,
+        "batch_size": 1,
+        "optimizer": "adam",
+        "budget.steps": 40,
+    }
+    arms = {"whole": {}, "warm": {"pretrain.length_warmup": 0.8}}
+    steps = [run.training()["pretrain"] for run in bench.plan({"pretrain": pretrain}, arms).values()]
+    whole = bench.make(steps[0])["flops"]
+    with FlopCounterMode(display=False) as counter, sdpa_kernel(SDPBackend.MATH):
+        warm = bench.make(steps[1])["flops"]
+    assert warm == pytest.approx(counter.get_total_flops(), rel=0.05) and warm < 0.8 * whole
 
 
 def test_adapters_leave_the_pretrained_weights_as_they_are(bench):
@@ -117,10 +135,14 @@ def test_the_report_warns_of_caps_that_the_data_makes_equal(bench):
     ]
 
 
-def test_the_two_tasks_on_the_same_sentences_hold_out_the_same_ones(bench):
-    stages = bench.plan({"pretrain": None, "tasks": ["punctuation", "ending"]})["it"].training()
-    punctuation, ending = (
-        [json.loads(line)["id"] for line in (bench.folder(step.inputs["judged"]) / "texts.jsonl").open()]
-        for step in stages.values()
-    )
-    assert punctuation == ending != []
+def test_the_tasks_on_the_same_sentences_hold_out_the_same_ones(bench):
+    stages = bench.plan({"pretrain": None, "tasks": ["punctuation", "ending", "gap"]})["it"].training().values()
+
+    def rows(name):
+        folders = (bench.folder(step.inputs[name]) for step in stages)
+        return [{json.loads(line)["id"] for line in (folder / "texts.jsonl").open()} for folder in folders]
+
+    (punctuation, ending, gap), trained = rows("judged"), rows("examples")
+    # The other two lose the rows that repeat a scored input.
+    assert ending | gap <= punctuation and min(len(ending), len(gap)) > 0.95 * len(punctuation)
+    assert punctuation.isdisjoint(set().union(*trained))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from lightning_modules import Corpus, Examples, Vocabulary
+from lightning_modules.data.mixture import Mixture
 from lightning_modules.objectives import LM, OBJECTIVES, Deshuffling, PrefixLM, SpanCorruption
 
 
@@ -63,3 +64,24 @@ def test_long_examples_lose_their_tail_and_keep_room_for_the_end_token():
 def test_sources_that_cannot_work_are_refused(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_the_warmup_reads_the_same_text_in_ever_longer_pieces():
+    corpus = Corpus(np.arange(3, 3 + 127), np.array([127]), LM(), Vocabulary(300), 128, warmup_steps=100)
+    counts = []
+    for step in (0, 25, 50, 75, 99, 100):
+        (pairs,) = Mixture([corpus], [1], seed=0).draws(step, 1)
+        assert np.concatenate([pair.targets for pair in pairs]).tolist() == list(range(3, 130))
+        assert np.ptp([len(pair.targets) for pair in pairs]) <= 1
+        counts.append(len(pairs))
+    assert counts == [12, 7, 4, 2, 2, 1]  # 12 to the powers 1, 3/4, 1/2, 1/4, 1/100 and 0, rounded up
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+@pytest.mark.parametrize("length", [24, 32, 128])
+def test_every_objective_takes_the_shortest_pieces(name, length):
+    tokens, ends = np.arange(2000) % 100 + 3, np.array([11, 12, 40, 2000])
+    corpus = Corpus(tokens, ends, OBJECTIVES[name](), Vocabulary(300), length, warmup_steps=10)
+    for index in range(len(corpus)):
+        pairs = corpus.pairs(index, np.random.default_rng(index), step=0)
+        assert len(pairs) >= 2 and all(len(pair.inputs) < 20 for pair in pairs)
