@@ -56,7 +56,7 @@ def test_each_optimizer_resumes_bit_for_bit(name, share_stacks, tiny_model, pair
 
 def test_muon_moves_matrices_as_torchs_muon_does():
     torch.manual_seed(0)
-    ours = [torch.nn.Parameter(torch.randn(shape)) for shape in [(16, 48), (48, 16), (16, 48), (24, 32)]]
+    ours = [torch.nn.Parameter(torch.randn(shape)) for shape in [(16, 48), (48, 16), (16, 48), (24, 32), (96, 64)]]
     theirs, settings = copy.deepcopy(ours), {"lr": 0.02, "weight_decay": 0.1}
     our_moves = moves(Muon([{"params": ours, "orthogonalize": True}], **settings), ours)
     for our_move, their_move in zip(our_moves, moves(torch.optim.Muon(theirs, **settings), theirs), strict=True):
