@@ -94,7 +94,7 @@ class ModelConfig:
     """The inner width of adapters that the model has in every stage, as an exported one may."""
     plugin: Plugin | None = field(default=None, metadata=INTERNAL)
     init: str = "t5"
-    """The starting weights: `t5`, or `mimetic`, with which a small Transformer learns to use its input far sooner."""
+    """The starting weights: `t5`, or `mimetic`, whose attention starts local and matches tokens."""
 
     def __post_init__(self) -> None:
         if self.plugin:

@@ -1,7 +1,7 @@
-"""Starting weights that attend as a trained model does, in the spirit of Trockman and Kolter (arXiv 2305.09828).
+"""Starting weights that attend as a trained model does.
 
 To fill a gap, an encoder must gather a sentinel's neighbours, and a decoder must find that sentinel. Neither earns
-anything without the other, so from T5's random weights a small model takes thousands of steps to learn both.
+anything without the other, so a small model is slow to learn both from random weights.
 """
 
 from collections.abc import Sequence
