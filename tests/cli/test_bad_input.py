@@ -121,7 +121,6 @@ def test_a_corpus_that_is_too_small_for_its_repeats_stops_the_run_before_any_arm
 
 def test_with_no_hub_one_message_says_where_to_put_all_the_data(tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "BENCHMARK_DATA": ""}
-    message = (
-        Project(tmp_path).command("run", "baseline", "--scale", "laptop", "--workers", 1, env=offline, expect=2).stderr
-    )
-    assert re.findall(r"in DIR/(\w+)$", message, re.M) == ["wikipedia_en", "sst2", "multi30k", "squad"]
+    data = ("--set", "pretrain.corpus=wikipedia_en", "--set", "tasks=[sst2, multi30k_de_en, squad]")
+    done = Project(tmp_path).command("run", "baseline", *data, "--workers", 1, env=offline, expect=2)
+    assert re.findall(r"in DIR/(\w+)$", done.stderr, re.M) == ["wikipedia_en", "sst2", "multi30k", "squad"]

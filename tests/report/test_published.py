@@ -24,5 +24,5 @@ def test_the_readme_quotes_the_published_scores():
         return [row for row in rows if len(row) > 1]
 
     quoted = scores(ROOT / "README.md")
-    assert len(quoted) == 4
-    assert quoted == scores(PUBLISHED / "objectives_tuned/laptop/table.md")
+    assert len(quoted) == 5
+    assert quoted == scores(PUBLISHED / "objectives/demo/table.md")[:5]
