@@ -61,14 +61,15 @@ def runs_page(project):
 
 
 def test_mlflow_leads_from_the_experiment_to_a_run_its_curve_its_predictions_and_the_report(browser, runs_page):
-    page = browser.new_page(viewport={"width": 1900, "height": 950})
+    page = browser.new_page(viewport={"width": 1900, "height": 2400})  # it draws only the charts that are in view
     page.set_default_timeout(PATIENCE)
     page.goto(runs_page)
     expect(page.get_by_text("score/reverse/nll")).to_be_visible()
     page.get_by_role("link", name="spans", exact=True).click()
     page.get_by_role("link", name="spans seed 0").click()
     page.get_by_role("tab", name="Model metrics").click()
-    expect(page.get_by_text("spans seed 0 (loss/pretrain)")).to_be_visible()
+    for curve in ("held_out_nll", "input_gain", "loss"):
+        expect(page.get_by_text(f"spans seed 0 ({curve}/pretrain)")).to_be_visible()
     expect(page.locator(".scatterlayer .js-line").first).to_be_attached()
 
     page.get_by_role("tab", name="Artifacts").click()

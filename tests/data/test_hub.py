@@ -69,7 +69,7 @@ def test_tasks_and_corpora_come_from_one_revision_and_only_as_much_as_is_needed(
     papers = {
         f"{config}/{split}/0000.parquet": parquet([{"source": [config, str(n)], "target": ["a", "b"]} for n in rows])
         for config in ("AIC", "Abstract")
-        for split, rows in {"train": range(20), "validation": [7]}.items()
+        for split, rows in {"train": range(20), "validation": [7], "test": [8]}.items()
     }
     hub.publish("allenai/scitldr", {"scitldr.py": b""})
     hub.publish("allenai/scitldr", papers, "refs/convert/parquet")
@@ -89,6 +89,9 @@ def test_tasks_and_corpora_come_from_one_revision_and_only_as_much_as_is_needed(
         ("translate English to French: e1", "f1"),
     }
     assert scored(project) == expected
+    parts = [folder for recipe, folder in done(project, "examples") if "without" in recipe]
+    trained = {json.loads(line)["input"] for part in parts for line in (part / "texts.jsonl").read_text().splitlines()}
+    assert trained == {f"summarize: Abstract {n}" for n in range(20) if n not in (7, 8)}
     ((_, folder),) = done(project, "corpus")
     assert json.loads((folder / "result.json").read_text())["tokens"] == 2000
     fetched = [path for method, path in hub.requests if method == "GET" and "/resolve/" in path]
