@@ -56,13 +56,15 @@ def generate(
         for group in groups:
             for answer in generation.answer([model.input_for(text) for text in group]):
                 answers.append(answer)
+                if answer.lost_turns:
+                    _warn(f"conversation {len(answers)} was cut: the model does not read its oldest turns.")
                 if answer.lost_tokens:
                     read, total = len(answer.read), len(answer.read) + answer.lost_tokens
                     _warn(f"text {len(answers)} was cut: the model reads the first {read} of its {total} tokens.")
                 if not as_json:
                     print(_CONTROL.sub(" ", answer.prediction), flush=True)
         if as_json:
-            outputs = [{"input": a.input, "prediction": a.prediction, "cut": a.lost_tokens > 0} for a in answers]
+            outputs = [{"input": a.input, "prediction": a.prediction, "cut": a.is_cut} for a in answers]
             print(json.dumps({"arm": model.arm, "seed": model.seed, "task": model.task.name, "outputs": outputs}))
         if page and answers:
             if len(answers) > MOST_TEXTS:

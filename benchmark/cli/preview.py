@@ -56,6 +56,8 @@ def _lines(by_arm: dict[str, list[dict[str, Any]]]) -> Iterator[str]:
                         f"    {name + ':':<9}{side['mean_length']:.1f} tokens on average, at most {side['longest']:,}; "
                         f"{_percent(side['truncated'])} truncated; {_percent(side['unknown'])} of tokens unknown"
                     )
+            if "shortened" in part:
+                yield f"    {_percent(part['shortened'])} of the conversations lose their oldest turns"
             for sample in part["samples"]:
                 yield from (f"      {name + ':':<8}{_shortened(text)}" for name, text in sample.items())
 

@@ -2,12 +2,13 @@
 
 import json
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from benchmark.data.model_files import CONFIG, hub_config, local_folder
+from benchmark.data.tokenizers.chat import WITHOUT_TEMPLATE, ChatTemplate
 from benchmark.data.tokenizers.pretrained import open_tokenizer
 from benchmark.data.tokenizers.subwords import OWN_FOLDER
 from benchmark.errors import InputError, first_line
@@ -24,6 +25,7 @@ OWN_DESCRIPTION, OWN_FORMAT = "model.json", 1
 _WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*")
 _VOCABULARIES = ("spiece.model", "tokenizer.json", "vocab.txt")
 _TOKENIZER_FILES = (*_VOCABULARIES, "added_tokens.json", "special_tokens_map.json", "tokenizer_config.json")
+_CHAT_TEMPLATE = "chat_template.jinja"
 _OF_OTHER_TOKENIZERS = ("vocab.json", "merges.txt", "*.spm", "*.codes", "tokenizer.model", "sentencepiece*.model")
 
 
@@ -51,25 +53,30 @@ class PretrainedModel:
     def huggingface(self) -> HuggingFaceSpec | None:
         return HuggingFaceSpec.from_json(self.wrapped) if self.wrapped else None
 
+    @property
+    def is_chat(self) -> bool:
+        return bool(self.huggingface and self.huggingface.framing.is_chat)
 
-def find_pretrained(name: str, folder: Path) -> PretrainedModel:
-    """`name` is a folder, which may be relative to `folder`, or else a hub name."""
+
+def find_pretrained(name: str, folder: Path, chat: bool = True) -> PretrainedModel:
+    """`name` is a folder, which may be relative to `folder`, or else a hub name. `chat` allows its chat template."""
     local = local_folder(name, folder)
     if local is None:
         config = hub_config(name, folder)
-        return _described(PretrainedModel(name, config.parent.name, ()), name, config, ())
+        return _described(PretrainedModel(name, config.parent.name, ()), name, config, (), chat)
     if not (local / CONFIG).is_file():
         raise InputError(f"{local} has no {CONFIG}. Name a folder that export or transformers' save_pretrained wrote.")
     weights = next(filter(None, (_present(local, (pattern,)) for pattern in _WEIGHTS)), ())
     files = (local / CONFIG, *weights, *_present(local, (*_TOKENIZER_FILES, *_OF_OTHER_TOKENIZERS)))
     files += _present(local / OWN_FOLDER, ("**/*",))
-    changes = tuple((path.stat().st_ctime_ns, path.stat().st_size) for path in files)
+    template = _present(local, (_CHAT_TEMPLATE,))
+    changes = tuple((path.stat().st_ctime_ns, path.stat().st_size) for path in (*files, *template))
     is_exported = (own := local / OWN_FOLDER / OWN_DESCRIPTION).is_file()
     model = PretrainedModel(str(local), None, files, is_exported=is_exported)
-    found = _described(model, name, own if is_exported else local / CONFIG, changes)
+    found = _described(model, name, own if is_exported else local / CONFIG, changes, chat)
     if not weights:
         raise InputError(f"{local} has no weights. Put the model's model.safetensors or pytorch_model.bin there.")
-    return found
+    return replace(found, files=files + template) if found.is_chat else found
 
 
 def find_tokenizer_files(name: str, folder: Path) -> tuple[Path, ...] | None:
@@ -87,7 +94,7 @@ def _present(folder: Path, patterns: tuple[str, ...]) -> tuple[Path, ...]:
 
 
 @lru_cache
-def _described(model: PretrainedModel, name: str, file: Path, changes: object) -> PretrainedModel:
+def _described(model: PretrainedModel, name: str, file: Path, changes: object, chat: bool) -> PretrainedModel:
     """`changes` only keeps the cache from outliving a folder's files."""
     try:
         config = json.loads(file.read_bytes())
@@ -99,7 +106,7 @@ def _described(model: PretrainedModel, name: str, file: Path, changes: object) -
         sizes, rows = read_t5_config(config)
         return replace(model, sizes=tuple(sizes.items()), rows=rows)
     try:
-        return _exported(model, config) if model.is_exported else _wrapped(model, config)
+        return _exported(model, config) if model.is_exported else _wrapped(model, config, chat)
     except InputError:
         raise
     except Exception as error:  # each config class checks its values in its own way
@@ -122,12 +129,20 @@ def _exported(model: PretrainedModel, config: dict[str, Any]) -> PretrainedModel
     )
 
 
-def _wrapped(model: PretrainedModel, config: dict[str, Any]) -> PretrainedModel:
+def _wrapped(model: PretrainedModel, config: dict[str, Any], chat: bool) -> PretrainedModel:
     if config.get("model_type") == OWN_TYPE:
         raise ValueError(f"the folder {OWN_FOLDER}, which export wrote inside it, is missing")
     from lightning_modules.huggingface.networks import measure
 
-    sizes, huggingface = measure(config, lambda: open_tokenizer(model.location, model.revision))
+    tokenizer = cache(partial(open_tokenizer, model.location, model.revision))
+    sizes, huggingface = measure(config, tokenizer)
     model_config(sizes)
-    wrapped, sentinels = json.dumps(asdict(huggingface), sort_keys=True), len(huggingface.framing.sentinels)
+    if chat and sizes["architecture"] == "decoder_only" and tokenizer().chat_template:
+        try:
+            huggingface = replace(huggingface, framing=ChatTemplate(tokenizer()).framing(huggingface.framing))
+        except InputError:
+            raise InputError(
+                f"its chat template cannot write a question and then its answer. To go without it, {WITHOUT_TEMPLATE}."
+            ) from None
+    wrapped, sentinels = huggingface.to_json(), len(huggingface.framing.sentinels)
     return replace(model, sizes=tuple(sizes.items()), rows=huggingface.rows, sentinels=sentinels, wrapped=wrapped)

@@ -91,11 +91,11 @@ def as_scored(arm: Arm, task: Task, owner: Task) -> Task:
 
 
 def _prompt_options(arm: Arm, owner: Task, phrasings: int | None, shots: int) -> PromptOptions:
-    if not arm.settings.model.family.generates:
-        return PromptOptions(phrasings, by_head=True)
     finetuning = arm.finetuning_of(owner)
     room = LONGEST if isinstance(finetuning.input_length, str) else finetuning.input_length
-    return PromptOptions(phrasings, shots, room if shots else None, finetuning.rationale)
+    if not arm.settings.model.family.generates:
+        return PromptOptions(phrasings, input_length=room if owner.messages else None, by_head=True)
+    return PromptOptions(phrasings, shots, room if shots or owner.messages else None, finetuning.rationale)
 
 
 def check_writable(arm: Arm) -> None:
@@ -106,7 +106,7 @@ def check_writable(arm: Arm) -> None:
             if "unknown_word_recall" in leaf.metrics and not (is_ours and tokenizer.kind == "words"):
                 raise leaf.node.error(
                     f'unknown_word_recall needs unknown words, and the tokenizer of "{arm.name}" spells every word. '
-                    "Set tokenizer.kind: words, or remove the metric."
+                    + ("Set tokenizer.kind: words, or remove the metric." if is_ours else "Remove the metric.")
                 )
             asked = (way(arm, leaf, task).template.phrasings for way in (as_trained, as_scored))
             if is_ours and tokenizer.kind == "words" and not leaf.phrasings and any(asked):

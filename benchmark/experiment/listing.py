@@ -111,7 +111,9 @@ def _definition(task: Task) -> dict[str, Any]:
     template = {
         key: getattr(task, key) for key in ("name", "input", "target", "labels", "metrics", "margin", "encoding")
     }
-    others = ("entities", "extractive", "phrasings", "rationale", "family", "other_targets")
+    if task.messages:
+        del template["input"], template["target"]
+    others = ("messages", "entities", "extractive", "phrasings", "rationale", "family", "other_targets")
     template |= {key: value for key in others if (value := getattr(task, key))}
     return template | {split: list(map(str, files.paths)) for split, files in task.splits.items() if not files.packaged}
 

@@ -120,6 +120,8 @@ def _why_unused(key: str, settings: Settings) -> str | None:
     if section == "model" and key.removeprefix("model.") in model.ignored:
         part = "encoder" if key == "model.encoder_layers" else "such part"
         return f"{model.architecture} has no {part}"
+    if key == "model.chat_template" and not model.pretrained:
+        return "model.pretrained is not set"
     if key == "model.max_positions" and not model.plugin and model.positions != "learned":
         return "model.positions is not learned"
     return None

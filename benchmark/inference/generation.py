@@ -17,6 +17,7 @@ from benchmark.report.explanation import Explanation, Token
 from benchmark.steps.devices import claim_device
 from benchmark.steps.evaluator import Output, load_predictor
 from benchmark.steps.predict import PredictSpec
+from benchmark.steps.prepare.examples import within
 from benchmark.steps.step import Job
 from lightning_modules.architectures.architecture import Architecture
 from lightning_modules.data.sources import Examples
@@ -32,6 +33,11 @@ class Generated(NamedTuple):
     """The part of the input that the model read."""
     lost_tokens: int
     output: Output
+    lost_turns: bool = False
+
+    @property
+    def is_cut(self) -> bool:
+        return self.lost_turns or self.lost_tokens > 0
 
 
 class Generation:
@@ -50,6 +56,7 @@ class Generation:
 
     def answer(self, inputs: Sequence[str]) -> list[Generated]:
         evaluator, found = self._evaluator, {}
+        whole, inputs = inputs, [within(text, self.tokenizer, evaluator.input_length) for text in inputs]
         encoded, no_targets = zip(*self.tokenizer.encode_pairs(inputs, [""] * len(inputs)), strict=True)
         examples = Examples(encoded, no_targets, evaluator.input_length)
         for batch in evaluator.batches(np.array([len(tokens) for tokens in encoded])):
@@ -57,7 +64,9 @@ class Generation:
             outputs = evaluator.in_parts(self._model, cut, partial(evaluator.outputs, self._model))
             for index, read, output in zip(batch, cut, outputs, strict=True):
                 input, lost = inputs[index], len(encoded[index]) - len(read)
-                found[index] = Generated(input, evaluator.text(output, input), read, lost, output)
+                found[index] = Generated(
+                    input, evaluator.text(output, input), read, lost, output, input != whole[index]
+                )
         return [found[index] for index in range(len(inputs))]
 
     @torch.inference_mode()

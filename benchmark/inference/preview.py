@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from benchmark.data.tokenizers.base import Tokenizer
+from benchmark.data.tokenizers.chat import ChatTokenizer
 from benchmark.launchers.launcher import job_for
 from benchmark.planning.runs import Run
 from benchmark.steps.predict import PredictSpec
+from benchmark.steps.prepare.examples import ExamplesResult
 from benchmark.steps.sampling import ScoredExamples
 from benchmark.steps.step import Step, series
 from benchmark.steps.train import TrainSpec
@@ -18,6 +20,7 @@ from benchmark.steps.training.data import training_data
 from benchmark.sweep.sweep import Sweep
 from benchmark.tasks.kinds import kind_of
 from lightning_modules.data.sources import Corpus, Examples
+from lightning_modules.objectives.objective import Pair
 from lightning_modules.vocabulary import PAD, UNKNOWN, Tokens
 
 _MEASURED = 2000
@@ -36,7 +39,7 @@ def _trained(sweep: Sweep, step: Step[TrainSpec], samples: int) -> Iterator[dict
     spec, tokenizer = job.spec, job.spec.tokenizer(job.input("tokenizer"))
     data, prepared = training_data(job, spec), [*series(step.inputs, "corpus"), *series(step.inputs, "examples")]
     for source, rate, origin in zip(data.sources, data.workload.rates, prepared, strict=True):
-        yield _part(spec.stage, origin, source, tokenizer, samples) | {"share": rate}
+        yield _part(spec.stage, origin, source, tokenizer, samples) | {"share": rate} | _shortened(sweep, origin)
 
 
 def _scored(sweep: Sweep, step: Step[PredictSpec], samples: int) -> Iterator[dict[str, Any]]:
@@ -47,7 +50,15 @@ def _scored(sweep: Sweep, step: Step[PredictSpec], samples: int) -> Iterator[dic
         lengths = int(spec.input_length), None if way.rolling else int(spec.evaluate.max_length) + 1
         source = Examples(scored.inputs, scored.targets, *lengths, way.head)
         part = _part("evaluate", origin, source, tokenizer, samples)
-        yield part | {"data": f"{part['data']} {way.name}".strip()}
+        yield part | {"data": f"{part['data']} {way.name}".strip()} | _shortened(sweep, origin)
+
+
+def _shortened(sweep: Sweep, origin: Step) -> dict[str, float]:
+    """The share of conversations that lost turns, if any did."""
+    result = origin.result(sweep.workspace)
+    if isinstance(result, ExamplesResult) and result.shortened:
+        return {"shortened": result.shortened / result.examples}
+    return {}
 
 
 def _part(stage: str, origin: Step, source: Corpus | Examples, tokenizer: Tokenizer, samples: int) -> dict[str, Any]:
@@ -59,21 +70,20 @@ def _part(stage: str, origin: Step, source: Corpus | Examples, tokenizer: Tokeni
     if isinstance(source, Examples):
         inputs["truncated"] = _share_cut(source.inputs, source.input_length)
         targets["truncated"] = _share_cut(source.targets, source.target_length)
+
+    def shown(pair: Pair) -> tuple[str, str]:
+        if isinstance(tokenizer, ChatTokenizer) and len(pair.inputs):
+            return tokenizer.as_read(*pair)
+        target = kind_of(head).shown(head, pair, partial(_text, reader)) if head else _text(tokenizer, pair.targets)
+        return _text(reader, pair.inputs), target
+
     return {
         "stage": stage,
         "data": origin.recipe.label.removeprefix("tokenize "),
         "examples": len(source),
         "inputs": inputs,
         "targets": None if head else targets,
-        "samples": [
-            {
-                "input": _text(reader, pair.inputs),
-                "target": kind_of(head).shown(head, pair, partial(_text, reader))
-                if head
-                else _text(tokenizer, pair.targets),
-            }
-            for pair in pairs[:samples]
-        ],
+        "samples": [dict(zip(("input", "target"), shown(pair), strict=True)) for pair in pairs[:samples]],
     }
 
 

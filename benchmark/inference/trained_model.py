@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from benchmark.data.conversations import USER, Conversation, Message, read_messages
 from benchmark.errors import InputError
 from benchmark.experiment.arms import Arm, as_scored
 from benchmark.experiment.loading import Experiment
@@ -48,7 +49,12 @@ class TrainedModel:
         return (self.task.template.phrasings or [self.task.input])[0]
 
     def input_for(self, text: str) -> str:
-        """A text fills the template's one column. It is the whole input if it fits already, or if there are more."""
+        """A text fills the template's one column. It is the whole input if it fits already, or if there are more.
+
+        In a conversation it is the user's message, or all messages as JSON.
+        """
+        if self.task.messages:
+            return _conversation(text)
         template = self.template
         if len(columns := templates.columns(template)) != 1:
             return text
@@ -56,6 +62,15 @@ class TrainedModel:
         if re.fullmatch(re.escape(prefix) + "(?P<value>.*)" + "(?P=value)".join(map(re.escape, rest)), text, re.S):
             return text
         return templates.fill(template, {columns[0]: text.removeprefix(prefix)})
+
+
+def _conversation(text: str) -> Conversation:
+    if not re.match(r'\s*\[\s*\{\s*"', text):
+        return Conversation([Message(USER, text)])
+    messages = read_messages(text, "the text")
+    if not messages or messages[-1].role != USER:
+        raise InputError("the conversation does not end with a message of the user, so there is nothing to answer.")
+    return Conversation(messages)
 
 
 def find_model(

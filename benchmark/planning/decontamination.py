@@ -173,6 +173,8 @@ class Decontamination:
 def _key_columns(leaf: Task, with_targets: bool = False) -> KeyColumns:
     """A preprocessor is named only if it makes one of them."""
     template = leaf.template
+    if template.messages:
+        return KeyColumns((), (), template.group, None, template.messages)
     inputs = ["tokens"] if template.entities else sorted(templates.columns(template.input))
     targets = templates.columns(template.target) if with_targets and not template.entities else []
     adds = set(PREPROCESSORS[template.preprocessor].adds if template.preprocessor and not template.entities else ())

@@ -111,10 +111,9 @@ class Lengths:
         return [self._examples(arm, each.task, split, scored_part(split), each.key) for each in sets]
 
     def _examples(self, arm: Arm, task: Task, split: str, part: Part, key: str = "") -> Step:
-        """With room for all its shots."""
-        task = (
-            task.with_prompts(task.prompt_options._replace(input_length=LONGEST)) if task.prompt_options.shots else task
-        )
+        """With room for all its shots and turns."""
+        if task.prompt_options.input_length:
+            task = task.with_prompts(task.prompt_options._replace(input_length=LONGEST))
         return self._preparation.examples(task, split, part, self._preparation.tokenizer(arm), key)
 
     def _fit(self, fitted: Fitted, task: Task, keys: list[str], examples: list[Step]) -> Fitted:

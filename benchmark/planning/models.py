@@ -17,6 +17,7 @@ from lightning_modules.config.huggingface import HuggingFaceConfig, model_config
 from lightning_modules.config.model import ModelConfig
 from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, Rows
 
+_OF_LOADING = ("pretrained", "chat_template")
 _footprint = lru_cache(Footprint.of)
 
 
@@ -88,7 +89,7 @@ def needs(arm: Arm, batch_size: int, adapters: int | None, trains_all: bool, mic
 @lru_cache
 def _plain_model(model: ModelConfig) -> ModelConfig:
     """However the depths and the heads were written, the same model has the same id."""
-    written = {each.name: getattr(model, each.name) for each in fields(model) if each.name != "pretrained"}
+    written = {each.name: getattr(model, each.name) for each in fields(model) if each.name not in _OF_LOADING}
     if model.plugin:
         return ModelConfig(**written)
     ignored = ("layers", *model.ignored, *["max_positions"] * (model.positions != "learned"))

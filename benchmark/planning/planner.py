@@ -143,7 +143,7 @@ class Planner:
 
 def _choice_format(arm: Arm, last: Stage | None) -> ChoiceFormat:
     """The form of what the model has last learnt."""
-    if last and last.trained:
+    if (last and last.trained) or (arm.pretrained_model and arm.pretrained_model.is_chat):
         return "answer"
     if pretrain := arm.settings.pretrain:
         longest = ObjectiveSpec(pretrain.objective, pretrain.input_length).longest()

@@ -168,8 +168,9 @@ class Preparation:
         spec = ExamplesSpec(
             source=data.spec,
             part=part,
-            training=bool(task.template.preprocessor) and split == "train" and part != "held_out",
+            training=bool(task.template.preprocessor or task.messages) and split == "train" and part != "held_out",
             shots=shots,
+            conversation_length=task.prompt_options.input_length if task.messages else None,
             head=task.asked_head,
             is_short=bool(task.entry) and task.name in BENCHMARKS["glue"] and not shots,
             metrics_of_classes=metrics_of_classes(task) if isinstance(data.spec.files, HubFiles) else (),

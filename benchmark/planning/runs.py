@@ -56,7 +56,7 @@ class Run:
         return [
             *(source.get(key) for source in sources for key in ("contents", "packaged", "hub", "target")),
             *(source[key] for source in sources for key in ("carved", "other_targets", "without") if key in source),
-            *(source[key] for source in sources for key in ("choices", "target_is") if key in source),
+            *(source[key] for source in sources for key in ("choices", "target_is", "messages") if key in source),
             # A likelihood covers the rationale too.
             *(source["rationale"] for source in sources if "rationale" in source and is_likelihood),
             # A longer label word has more bytes to spread the same doubt over.

@@ -159,7 +159,8 @@ class Sources:
         forms = [each.template for each in self.readers(task)]
         inputs, *other_inputs = sorted({tuple(sorted(template.stored_inputs)) for template in forms})
         groups = sorted({template.group for template in forms if template.group})
-        return Carving(split, inputs, next(iter(groups), None), tuple(other_inputs), tuple(groups[1:]))
+        messages = tuple(sorted({template.messages for template in forms if template.messages}))
+        return Carving(split, inputs, next(iter(groups), None), tuple(other_inputs), tuple(groups[1:]), messages)
 
     def _describe(self, files: Files, encoding: str, place: str) -> PlannedSource:
         if files.packaged:

@@ -79,7 +79,7 @@ class Node:
         if not isinstance(self.value, str):
             raise self.error(f"{what} must be a single value, not a list or mapping. {_QUOTE_HINT}")
         if not self.value.strip():
-            raise self.error(f"{what} is empty. Give it a value, or remove it.")
+            raise self.error(f"{what} is empty. Give it a value.")
         if found := UNPRINTABLE.search(self.value):
             raise self.error(
                 f"{what} holds the unprintable character {found[0]!r}. Remove it; "

@@ -9,7 +9,8 @@ from benchmark.settings.sections import AUTO, Settings
 from lightning_modules.config.huggingface import HuggingFaceSpec
 
 _KEY = "model.pretrained"
-_FREE = (_KEY, "model.dropout", "model.z_loss")
+_CHAT = "model.chat_template"
+_FREE = (_KEY, _CHAT, "model.dropout", "model.z_loss")
 _OBJECTIVE = "pretrain.objective.name"
 # A scale's lengths count the tokens of its own tokenizer, and its rates are for weights that start at random.
 _FROM_SCRATCH = (
@@ -55,7 +56,7 @@ def pretrained_model(stacked: Layer) -> PretrainedModel | None:
     for key in filter(brings, stacked):
         raise stacked[key].node.error(f"{key} cannot be set, because {_KEY} at {node.place} brings its own. Remove it.")
     with blamed_on(node.message(_KEY)):
-        return find_pretrained(name.strip(), node.folder)
+        return find_pretrained(name.strip(), node.folder, _CHAT not in stacked or stacked[_CHAT].value)
 
 
 def fitted(stacked: Layer) -> Layer:

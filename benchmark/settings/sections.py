@@ -91,6 +91,8 @@ class TokenizerSettings:
 class ModelSettings(ModelConfig):
     pretrained: str | None = None
     """Pretrained or exported weights to start from, by hub name or folder. They bring their sizes and tokenizer."""
+    chat_template: bool = True
+    """A pretrained decoder that has a chat template reads every task through it."""
 
 
 class ByCorpus(tuple[tuple[str, Any], ...]):

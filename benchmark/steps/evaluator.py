@@ -118,7 +118,7 @@ class Evaluator:
         if self.only_likelihood:
             return [Output([], has_ended=False)] * len(inputs)
         if self.ranked:
-            labels = self.tokenizer.encode(self.ranked)
+            labels = self.tokenizer.encode_labels(self.ranked)
             if len(set(map(tuple, labels))) < len(labels):
                 raise StepError(
                     "the tokenizer gives two labels the same ids, so they cannot be ranked. Use other words."

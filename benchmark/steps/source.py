@@ -1,6 +1,7 @@
 """The text of a corpus or a split, as a step's spec describes it."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import chain, compress, islice
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmark.canonical import INLINE, UNHASHED, stored_as
+from benchmark.data.conversations import prompts
 from benchmark.data.corpus.c4_filter import C4Filter
 from benchmark.data.corpus.filtering import DocumentFilter
 from benchmark.data.corpus.held_out import document_key, is_in_a_bucket
@@ -16,7 +18,7 @@ from benchmark.data.corpus.shuffling import shuffled
 from benchmark.data.readers.files import Files, content_hash, records
 from benchmark.data.readers.hub import HubSplit, read_hub, shard_count
 from benchmark.data.readers.records import Record
-from benchmark.errors import InputError
+from benchmark.errors import InputError, blamed_on
 from benchmark.steps.fetching import HubResult, hub_input
 from benchmark.steps.step import Job
 from benchmark.tasks.examples import Example, Template
@@ -67,6 +69,8 @@ class Carving:
     group: str | None
     other_inputs: tuple[tuple[str, ...], ...] = ()
     other_groups: tuple[str, ...] = ()
+    messages: tuple[str, ...] = ()
+    """The columns that hold conversations, whose last answer is no part of the input."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,7 @@ class KeyColumns:
     targets: tuple[str, ...]
     group: str | None
     preprocessor: str | None = field(metadata=stored_as("shape"))
+    messages: str | None = None
 
 
 @dataclass(frozen=True)
@@ -220,7 +225,7 @@ class Source:
         groups = list(filter(None, [carved.group, *carved.other_groups]))
         more = [column for column in dict.fromkeys(chain(*inputs, groups)) if column not in columns]
         found = partial(read, [*columns, *more], [*nested, *more], optional)
-        splits = splits_of((row.record.values for row in found()), inputs, groups)
+        splits = splits_of((_without_answers(row, carved.messages) for row in found()), inputs, groups)
         return compress(found(), (each == carved.split for each in splits))
 
     def places(self, row: RowId) -> list[tuple[str, int, int]]:
@@ -290,6 +295,12 @@ class Source:
     def _withheld(self) -> set[int]:
         texts = self.spec.withheld.texts if self.spec.withheld else ()
         return {document_key(text) for spec in texts for text in Source(self._job, spec).documents()}
+
+
+def _without_answers(row: Row, conversations: Sequence[str]) -> dict[str, str]:
+    values = row.record.values
+    with blamed_on(f"{row.where}:{row.record.line}") if conversations else nullcontext():
+        return values | {column: prompts(values[column], column)[-1] for column in conversations}
 
 
 def row_ids(stored: Iterable[Sequence[int]]) -> tuple[RowId, ...]:

@@ -258,11 +258,14 @@ def _frozen(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
 
 def _prompts(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     left_out: dict[str, dict[str, int]] = defaultdict(dict)
+    shortened: dict[str, dict[str, int]] = defaultdict(dict)
     reasoned: dict[str, None] = {}
     for run in runs:
         for task in run.scores:
             step = run.predictions(task)
-            results = filter(None, (each.result(sweep.workspace) for each in step.series("examples", ExamplesSpec)))
+            results = [*filter(None, (each.result(sweep.workspace) for each in step.series("examples", ExamplesSpec)))]
+            if count := sum(result.shortened or 0 for result in results):
+                shortened[task.name][run.arm.name] = count
             if count := sum(result.shots_left_out or 0 for result in results):
                 left_out[task.name][run.arm.name] = count
             if any(part.rationale for part in step.spec.sets):
@@ -271,6 +274,11 @@ def _prompts(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
         yield (
             f"In {name}, {span(by_arm.values())} shots were left out of the split's prompts, for want of room in "
             f"finetune.input_length or of examples, for {some_of(list(by_arm))}."
+        )
+    for name, by_arm in shortened.items():
+        yield (
+            f"In {name}, {span(by_arm.values())} of the split's conversations lost their oldest turns, for want of "
+            f"room in finetune.input_length, for {some_of(list(by_arm))}."
         )
     if reasoned:
         yield f"After a rationale in {in_prose(list(reasoned))} only the answer is scored, but likelihoods cover both."

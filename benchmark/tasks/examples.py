@@ -15,7 +15,7 @@ from benchmark.data.spelling import HIDDEN, as_number, caseless_class_of, class_
 from benchmark.errors import InputError
 from benchmark.tasks import templates
 from benchmark.tasks.choices import list_column, options_of, reading_of, right_option
-from benchmark.tasks.preprocessors import PREPROCESSORS, HiddenLabel, Preprocessor, Row, tagged
+from benchmark.tasks.preprocessors import PREPROCESSORS, PROMPT, HiddenLabel, Preprocessor, Row, conversation, tagged
 
 _BEFORE_ANSWER = re.compile(r"\banswer(?: is\b:?|:)", re.IGNORECASE)
 
@@ -50,6 +50,8 @@ class Example(NamedTuple):
     """Where in the input its answer or its entities stand, for a head."""
     choices: Sequence[str] = ()
     """Its options, of which the reference is the right one."""
+    place: str = ""
+    """The file and line of a conversation, which a chat template may yet refuse."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class Template:
     """A template for each option, or one that names a column with a list of them."""
     target_is: str | None = None
     """How the target names the right option. Unset, `with_reading` must find it before any example is made."""
+    messages: str | None = None
+    """The column of a conversation. Each input is then a `Conversation`."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the functions that it has cached, which could not cross to a worker."""
@@ -100,7 +104,7 @@ class Template:
     @cached_property
     def nested(self) -> tuple[str, ...]:
         """A column that only the target reads may hold a list of references."""
-        if self.preprocessor or self.entities:
+        if self.is_preprocessed:
             return self._preprocessor.nested
         if self.choices:
             return (column,) if (column := list_column(self.choices)) else ()
@@ -109,8 +113,14 @@ class Template:
         columns = templates.columns(self.target)
         return tuple(columns) if len(columns) == 1 and columns[0] not in taken else ()
 
+    @property
+    def is_preprocessed(self) -> bool:
+        return bool(self.preprocessor or self.entities or self.messages)
+
     @cached_property
     def _preprocessor(self) -> Preprocessor:
+        if self.messages:  # only the last answer need be a label
+            return conversation(self.messages, learns_every_answer=not self.labels)
         if self.entities:
             return tagged(self.entities, self.preprocessor or "tags")
         return PREPROCESSORS[self.preprocessor] if self.preprocessor else _FLAT
@@ -119,7 +129,8 @@ class Template:
         for where, record in records:
             try:
                 for row in self._preprocessor.rows(record.values, training):
-                    yield self._example(record.values, row)
+                    example = self._example(record.values, row)
+                    yield example._replace(place=f"{where}:{record.line}") if self.messages else example
             except InputError as error:
                 raise InputError(f"{where}:{record.line}: {error}") from None
 
@@ -164,7 +175,7 @@ class Template:
         variants = [dict(stored)]
         lists = (
             ()
-            if self.preprocessor or self.entities or self.choices
+            if self.is_preprocessed or self.choices
             else (each for each in self.nested if isinstance(stored[each], Nested))
         )
         for column, value in {**row.changes, **{each: texts_of(stored[each], each) for each in lists}}.items():
@@ -175,11 +186,12 @@ class Template:
             if any(stored[column].strip() for column in templates.columns(other)):
                 answers.append(self._answer(other, stored))
         references = list(dict.fromkeys(answers))
-        values, plain = variants[0], templates.fill(self.input, variants[0])
+        values = variants[0]
+        plain = values[PROMPT] if self.messages else templates.fill(self.input, values)
         template = self.phrasings[zlib.crc32(plain.encode()) % len(self.phrasings)] if self.phrasings else self.input
         text = templates.fill(template, values) if self.phrasings else plain
         # A blank cell names no group.
-        group = values[self.group].strip() if self.group else ""
+        group = (values[self.group].strip() if self.group else "") or row.group
         target = references[0]
         if self.rationale:
             target = with_rationale(templates.fill(self.rationale, values), target)

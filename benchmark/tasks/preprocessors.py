@@ -1,4 +1,4 @@
-"""Rows of the catalogue that need more than a template: nested values, several answers, T5's own rules."""
+"""Rows that need more than a template: nested values, several answers, T5's own rules."""
 
 import json
 import re
@@ -10,11 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmark.data.conversations import exchanges, read_messages
 from benchmark.data.entities import OUTSIDE, Mark, marks_from_tags, tag_names, written
 from benchmark.data.spelling import as_number
 from benchmark.errors import InputError
 
 Values = Mapping[str, str]
+PROMPT, REPLY = "conversation so far", "next reply"
+"""The columns that a conversation is made into."""
 
 
 class HiddenLabel(InputError):
@@ -32,6 +35,8 @@ class Row(NamedTuple):
     """What scoring needs besides the references."""
     marked: tuple[str, Sequence[Mark]] | None = None
     """A column, and where in it the answer or the entities stand."""
+    group: str = ""
+    """Shared by the examples of one stored row, where their inputs differ."""
 
 
 @dataclass(frozen=True)
@@ -161,6 +166,18 @@ def _items(values: Values, column: str) -> list[str]:
         if isinstance(items, list)
         else (items if isinstance(items, str) else values[column]).split()
     )
+
+
+def conversation(column: str, learns_every_answer: bool) -> Preprocessor:
+    """Scoring has an example for the last answer, and training one for each."""
+    return Preprocessor(partial(_answers_in_turn, column, learns_every_answer), nested=(column,), adds=(PROMPT, REPLY))
+
+
+def _answers_in_turn(column: str, learns_every_answer: bool, values: Values, training: bool) -> Iterator[Row]:
+    if not (found := exchanges(read_messages(values[column], column))):
+        raise InputError(f'in "{column}", the assistant never answers the user. Add its answer, or remove the row.')
+    for prompt, reply in found if training and learns_every_answer else found[-1:]:
+        yield Row({PROMPT: prompt, REPLY: reply}, group=found[-1][0])
 
 
 def _gap(values: Values, training: bool) -> Iterator[Row]:

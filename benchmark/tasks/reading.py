@@ -1,6 +1,7 @@
 """The `tasks` setting: names from the catalogue, and tasks written out in the file."""
 
 import re
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from benchmark.data.readers.columns import positions_of
 from benchmark.data.readers.files import Files, find_files
 from benchmark.data.readers.hub import hub_split
 from benchmark.data.spelling import as_number, caseless_class_of
+from benchmark.errors import InputError
 from benchmark.metrics import LIKELIHOOD_METRICS, METRICS, NEED_CHOICES, NEED_LABELS, NEED_NUMBERS
 from benchmark.metrics.task_scores import AVERAGE, LIKELIHOOD
 from benchmark.settings.document import Node, from_python, read_boolean, read_number
@@ -19,6 +21,7 @@ from benchmark.settings.plugins import PLUGIN, load_plugin
 from benchmark.settings.sections import require_encoding
 from benchmark.tasks import templates
 from benchmark.tasks.choices import READINGS
+from benchmark.tasks.preprocessors import PROMPT, REPLY
 from benchmark.tasks.task import PromptOptions, Task
 from lightning_modules.config.checks import SettingError
 from lightning_modules.config.plugins import Plugin
@@ -26,7 +29,16 @@ from lightning_modules.config.plugins import Plugin
 TASK_KEYS = (
     *("name", *SPLITS, "input", "target", "labels", "metrics", "group", "margin", "encoding", "settings"),
     *("entities", "extractive", "phrasings", "rationale", "family", "corpus", "text", "choices", "target_is"),
+    "messages",
 )
+_OF_MESSAGES = {"input": f"{{{PROMPT}}}", "target": f"{{{REPLY}}}"}
+_NOT_BESIDE = {
+    "messages": ("input", "target", "phrasings", "rationale", "entities", "extractive", "choices"),
+    "entities": ("target", "labels", "choices"),
+    "choices": ("labels", "extractive", "rationale"),
+}
+"""Keys that make a kind of task, and those that it does not take. No message may advise adding one of these."""
+_COLUMN = re.compile(r"\{[^{}\s][^{}]*\}")
 _OF_ENTITIES = {"input": "{text}", "target": "{entities}", "metrics": ["entity_f1"]}
 _CORPUS_KEYS = ("name", "corpus", "text", "encoding", "metrics", "margin", "settings")
 _CHOICE_METRICS = ("accuracy", *NEED_CHOICES)
@@ -98,21 +110,21 @@ def _benchmark(name: str, given: dict[str, Node], node: Node, data_dir: Path | N
 
 
 def _leaf(name: str, given: dict[str, Node], node: Node, entry: CatalogueTask | None, data_dir: Path | None) -> Task:
-    if entry:
-        given = from_python(entry.definition, node.place).owned_by(node.owner).fields("a task", TASK_KEYS) | given
-    if "entities" in given:
-        if "labels" in given or "target" in given:
-            raise given["entities"].error("the tags give the target of a task with entities. Remove target and labels.")
-        given = from_python(_OF_ENTITIES, node.place).owned_by(node.owner).fields("a task", TASK_KEYS) | given
+    def completed(defaults: Mapping[str, object]) -> dict[str, Node]:
+        return from_python(defaults, node.place).owned_by(node.owner).fields("a task", TASK_KEYS) | given
+
+    written, given = given, completed(entry.definition if entry else {})
+    _check_one_kind(given, written)
+    given = completed(_OF_ENTITIES if "entities" in given else _OF_MESSAGES if "messages" in given else {})
     if "input" not in given and "phrasings" in given and given["phrasings"].items():
         given["input"] = given["phrasings"].items()[0]
     choices = _choices(given)
-    labels = _labels(given["labels"]) if "labels" in given else None
+    labels = _labels(given) if "labels" in given else None
     targets = given["target"].items() if "target" in given and isinstance(given["target"].value, list) else []
     if targets:
         given["target"] = targets[0]
     usual = _CHOICE_METRICS if choices else ("accuracy" if labels else "chrf",)
-    metrics = _metrics(given["metrics"], labels, bool(choices)) if "metrics" in given else dict.fromkeys(usual)
+    metrics = _metrics(given, labels) if "metrics" in given else dict.fromkeys(usual)
     task = Task(
         name=name,
         node=node,
@@ -136,6 +148,7 @@ def _leaf(name: str, given: dict[str, Node], node: Node, entry: CatalogueTask | 
         rationale=_template(given, "rationale", node) if "rationale" in given else None,
         family=given["family"].name("family").casefold() if "family" in given else None,
         prompt_options=PromptOptions(phrasings=None),
+        messages=_column(given["messages"], "messages") if "messages" in given else None,
     )
     splits = entry.origin.splits(data_dir, node.message("")) if entry else _own_splits(given, task.columns)
     task = replace(task, splits=splits)
@@ -150,6 +163,32 @@ def _leaf(name: str, given: dict[str, Node], node: Node, entry: CatalogueTask | 
     if task.needs_numbers and (any(as_number(label) is None for label in labels) if labels else has_words):
         raise given["metrics"].error("a correlation needs targets that are numbers, not words. Choose another metric.")
     return task
+
+
+def _check_one_kind(given: dict[str, Node], written: Collection[str]) -> None:
+    """What the catalogue gave cannot be removed."""
+    for kind in (kind for kind in _NOT_BESIDE if kind in given):
+        for key in (key for key in _NOT_BESIDE[kind] if key in given):
+            if kind in written and key in written:
+                raise given[key].error(f"a task with {kind} takes no {key}. Remove {key}.")
+            own, theirs = (kind, key) if kind in written else (key, kind)
+            raise given[own].error(
+                f"the catalogue's task has {theirs}, and so takes no {own}. Remove {own}, or name files of your own."
+            )
+
+
+def _in_the_way(key: str, given: Collection[str]) -> str | None:
+    """The key of this task that would refuse that one."""
+    rivals = [*(kind for kind, refused in _NOT_BESIDE.items() if key in refused), *_NOT_BESIDE.get(key, ())]
+    return next((rival for rival in rivals if rival in given), None)
+
+
+def _column(node: Node, key: str) -> str:
+    """With or without the braces that a template would have."""
+    if isinstance(node.value, dict) and len(node.value) == 1 and next(iter(node.value.values())).is_null:
+        return next(iter(node.value))
+    name = node.text(key).strip()
+    return name[1:-1] if _COLUMN.fullmatch(name) else name
 
 
 def _own_splits(given: dict[str, Node], columns: list[str]) -> dict[str, Files]:
@@ -194,15 +233,19 @@ def _check_parallel_columns(task: Task) -> None:
 
 
 def _template(given: dict[str, Node], key: str, task: Node) -> str:
-    if key not in given:
-        raise task.error(f'{key} is missing. Add a template of columns, such as {key}: "{{text}}".')
+    if key not in given or (isinstance(value := given[key].value, str) and not value.strip()):
+        fault = f'{key} is {"empty" if key in given else "missing"}. Give a template of columns, such as "{{text}}".'
+        if key == "input":
+            fault += " Conversations take messages in place of input and target, and running text is a corpus."
+        raise given.get(key, task).error(fault)
     template = given[key].text(key)
     try:
         columns = templates.columns(template)
     except ValueError as error:
         raise given[key].error(f"{key}: {error}") from None
     if not columns:
-        raise given[key].error(f'{key} names no column. Put the column in braces, as in {key}: "{{{template}}}".')
+        example = template if template.isidentifier() else "text"
+        raise given[key].error(f'{key} names no column. Put the column in braces, as in "{{{example}}}".')
     return template
 
 
@@ -215,11 +258,10 @@ def _phrasings(node: Node, task: Node) -> tuple[str, ...]:
 def _choices(given: dict[str, Node]) -> tuple[str, ...]:
     if "choices" not in given:
         if "target_is" in given:
-            raise given["target_is"].error('target_is says how a target names a choice. Add "choices:", or remove it.')
+            advice = "Remove it" if _in_the_way("choices", given) else 'Add "choices:", or remove it'
+            raise given["target_is"].error(f"target_is says how a target names a choice. {advice}.")
         return ()
     node = given["choices"]
-    for key in (key for key in ("labels", "entities", "extractive", "rationale") if key in given):
-        raise node.error(f"a task with choices takes no {key}. Remove one of the two.")
     if "target" in given and isinstance(given["target"].value, list) and len(given["target"].value) > 1:
         raise given["target"].error("a task with choices has one right answer. Give one target.")
     choices = tuple(item.text("a choice") for item in node.items())
@@ -243,7 +285,14 @@ def _entities(node: Node) -> tuple[str, ...]:
     return types
 
 
-def _labels(node: Node) -> tuple[str, ...]:
+def _labels(given: dict[str, Node]) -> tuple[str, ...]:
+    node = given["labels"]
+    # YAML reads {a} without quotes as a mapping.
+    if any(isinstance(item.value, dict) or _COLUMN.search(item.text("a label")) for item in node.items()):
+        advice = 'For options that differ by row, write choices in place of labels, as in choices: ["{a}", "{b}"].'
+        if _in_the_way("choices", given.keys() - {"labels"}):
+            advice = "Write each out, as in labels: [negative, positive]."
+        raise node.error(f"labels are the same words for every row, and name no columns. {advice}")
     labels = tuple(item.text("a label").strip() for item in node.items())
     rule = "labels must list two or more different words"
     if len(labels) < 2:
@@ -270,7 +319,14 @@ def _metric(node: Node) -> tuple[str, Plugin | None]:
     return name, plugin
 
 
-def _metrics(node: Node, labels: tuple[str, ...] | None, has_choices: bool) -> dict[str, Plugin | None]:
+def _metrics(given: dict[str, Node], labels: tuple[str, ...] | None) -> dict[str, Plugin | None]:
+    node, has_choices = given["metrics"], "choices" in given
+
+    def lacking(metric: str, key: str, what: str) -> InputError:
+        if rival := _in_the_way(key, given):
+            return node.error(f"{metric} does not score a task with {rival}. Choose another metric.")
+        return node.error(f'{metric} needs {what}. List them in "{key}:".')
+
     metrics: dict[str, Plugin | None] = {}
     for name, plugin in map(_metric, node.items()):
         if metrics.setdefault(name, plugin) != plugin:
@@ -279,12 +335,12 @@ def _metrics(node: Node, labels: tuple[str, ...] | None, has_choices: bool) -> d
         raise node.error("metrics is empty. List at least one.")
     for metric in metrics:
         if metric in NEED_CHOICES and not has_choices:
-            raise node.error(f'{metric} needs each row\'s options. Name them in "choices:".')
+            raise lacking(metric, "choices", "each row's options")
         if has_choices and metric in METRICS and metric not in (fitting := (*_CHOICE_METRICS, *LIKELIHOOD_METRICS)):
             raise node.error(f"{metric} does not score a task with choices. Use one of {', '.join(fitting)}.")
         counts_non_numbers = metric == "invalid_rate" and any(other in NEED_NUMBERS for other in metrics)
         if metric in NEED_LABELS and not labels and not counts_non_numbers:
-            raise node.error(f'{metric} needs the task\'s classes. List them in "labels:".')
+            raise lacking(metric, "labels", "the task's classes")
         if metric == "f1" and len(labels or ()) != 2:
             raise node.error("f1 is for two labels. Use macro_f1.")
     return metrics

@@ -32,7 +32,7 @@ class PromptOptions(NamedTuple):
     """How many of its first. None: those that the file lists."""
     shots: int = 0
     input_length: int | None = None
-    """What the shots must fit in."""
+    """What the shots, or a conversation's turns, must fit in."""
     rationale: bool = True
     by_head: bool = False
     scores_each: bool = False
@@ -85,6 +85,7 @@ class Task:
     """For a corpus that is a task, which has no splits and no templates: its name, and the column of its text."""
     stated_lower: bool | None = None
     """For a script's metric, which is a task of its own with no data: whether lower is better."""
+    messages: str | None = None
 
     @property
     def leaves(self) -> tuple["Task", ...]:
@@ -121,6 +122,7 @@ class Task:
             self.other_targets or None,
             self.choices or None,
             self.target_is,
+            self.messages,
         )
 
     @property

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,8 @@ class SpecialTokens:
     after: tuple[int, ...]
     start: tuple[int, ...]
     """What a decoder reads before its first target."""
+    is_chat: bool = False
+    """Inputs and targets go through the tokenizer's chat template, and the end token is that of a turn."""
 
     @classmethod
     def of(cls, tokenizer: Any, architecture: str, decoder_start: int | None) -> "SpecialTokens":
@@ -110,6 +112,13 @@ class HuggingFaceSpec:
     def from_json(cls, text: str) -> "HuggingFaceSpec":
         fields = json.loads(text)
         return cls(**fields | {"framing": SpecialTokens.from_json(fields["framing"])})
+
+    def to_json(self) -> str:
+        """It enters steps' ids, so like them it leaves out a default."""
+        fields = asdict(self)
+        if not self.framing.is_chat:
+            del fields["framing"]["is_chat"]
+        return json.dumps(fields, sort_keys=True)
 
 
 @dataclass(frozen=True)

@@ -195,7 +195,8 @@ def changed(before, after):
 def test_every_setting_is_tried_here():
     leaves = {key for key in KEYS if not any(other.startswith(f"{key}.") for other in KEYS)}
     leaves -= {"pretrain.corpus.filter.name", "finetune.budget.bytes"}  # in test_corpus_settings.py
-    assert leaves == {*CHANGES, *DEPENDENT_CHANGES, "tasks", "model.pretrained"}  # the last is in test_pretrained.py
+    elsewhere = ("model.pretrained", "model.chat_template")  # in test_pretrained.py and test_chat_models.py
+    assert leaves == {*CHANGES, *DEPENDENT_CHANGES, "tasks", *elsewhere}
 
 
 @pytest.mark.parametrize("key", DEPENDENT_CHANGES)

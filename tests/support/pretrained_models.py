@@ -84,9 +84,12 @@ MODELS = {
 }
 
 
-def save_tiny(name, folder, **changes):
+def save_tiny(name, folder, chat_template=None, **changes):
     kind, sizes, make_tokenizer = MODELS[name]
     tokenizer = make_tokenizer()
+    if chat_template:
+        tokenizer.add_tokens(["<|turn|>", "<|done|>"], special_tokens=True)
+        tokenizer.chat_template = chat_template
     rows = -(-len(tokenizer) // 64) * 64
     ids = {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id} if name == "gpt2" else {}
     torch.manual_seed(0)

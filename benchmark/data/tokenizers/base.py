@@ -36,6 +36,13 @@ class Tokenizer(ABC):
         """In both, the k-th of the input's `unknown_words` is -1 - k."""
         return list(zip((self.source or self).encode(inputs), self.encode(targets), strict=True))
 
+    def encode_labels(self, labels: Sequence[str]) -> list[list[int]]:
+        """As a model writes each for an answer."""
+        return self.encode(labels)
+
+    def input_length(self, text: str) -> int:
+        return len((self.source or self).encode([text])[0])
+
     @abstractmethod
     def decode(self, ids: Iterable[int], input: str = "") -> str:
         """Padding and the end token give no text. The ids after the vocabulary are the unknown words of `input`."""

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmark.data.tokenizers.base import END_MARKS, Tokenizer
+from benchmark.data.tokenizers.chat import ChatTokenizer
 from benchmark.data.tokenizers.huggingface import HuggingFaceTokenizer
 from benchmark.data.tokenizers.pretrained import (
     is_like_t5_or_bert,
@@ -295,7 +296,8 @@ def _load_one(folder: Path, prefix: str, sentinels: int) -> Tokenizer:
         tokenizer = WordTokenizer(_read_json(folder / f"{prefix}{_WORDS_FILE}")["words"], sentinels)
     elif saved["kind"] == "wrapped":
         framing = SpecialTokens.from_json(saved["framing"])
-        tokenizer = HuggingFaceTokenizer(_open_with_transformers(folder, prefix), framing)
+        kind = ChatTokenizer if framing.is_chat else HuggingFaceTokenizer
+        tokenizer = kind(_open_with_transformers(folder, prefix), framing)
     elif saved["kind"] == "python":
         tokenizer = PythonTokenizer(_open_with_transformers(folder, prefix), sentinels)
     elif saved["kind"] == "released":

@@ -12,6 +12,7 @@ from transformers import GenerationConfig
 
 from benchmark.atomic import write_json
 from benchmark.canonical import canonical
+from benchmark.data.conversations import ASSISTANT, USER, Conversation, Message
 from benchmark.data.model_files import CONFIG
 from benchmark.data.pretrained_model import OWN_DESCRIPTION, OWN_FORMAT, OWN_TYPE, SAFETENSORS
 from benchmark.data.tokenizers.base import Tokenizer
@@ -30,6 +31,11 @@ from lightning_modules.huggingface.conversion import HuggingFaceExport, export_o
 from lightning_modules.huggingface.networks import AUTO_CLASSES, HEAD_CLASSES
 from lightning_modules.vocabulary import EOS, PAD
 
+_ANY_CONVERSATION = Conversation([Message(role, "...") for role in (USER, ASSISTANT, USER)])
+_CHAT_BATCH = """batch = tokenizer.apply_chat_template(
+    inputs, add_generation_prompt=True, enable_thinking=False, padding=True, return_dict=True, return_tensors="pt"
+)"""
+
 
 class Written(NamedTuple):
     auto_class: str | None
@@ -37,6 +43,7 @@ class Written(NamedTuple):
     obstacle: str | None = None
     """Otherwise, what transformers has no class for."""
     prompt_ending: str = ""
+    is_chat: bool = False
 
 
 def write_model(model: Architecture, tokenizer: Tokenizer, job: Job[PredictSpec], set: int, folder: Path) -> Written:
@@ -89,6 +96,8 @@ def _write_wrapped(
     framing, architecture, theirs = model.framing, model.config.architecture, deepcopy(tokenizer.theirs)
     theirs.model_max_length = length - 1 + len(framing.before) + len(framing.after)
     if architecture == "decoder_only":
+        if not framing.is_chat:  # it has not learnt to answer in that form
+            theirs.chat_template = None
         theirs.pad_token = theirs.pad_token or theirs.eos_token
         theirs.init_kwargs["padding_side"] = theirs.padding_side = "left"  # only the first is saved
     theirs.save_pretrained(folder)
@@ -103,7 +112,8 @@ def _write_wrapped(
         decoding["max_new_tokens"] += len(forced)
     model.network.generation_config = GenerationConfig(**decoding)
     model.network.save_pretrained(folder)
-    return Written(AUTO_CLASSES[architecture], prompt_ending="\n" * (architecture == "decoder_only"))
+    ending = "\n" * (architecture == "decoder_only" and not framing.is_chat)
+    return Written(AUTO_CLASSES[architecture], prompt_ending=ending, is_chat=framing.is_chat)
 
 
 def model_card(model: TrainedModel, written: Written) -> str:
@@ -126,9 +136,16 @@ def _about(model: TrainedModel) -> Iterator[str]:
 
 def _use(model: TrainedModel, written: Written) -> Iterator[str]:
     spec = model.job.spec
-    yield f"An input has the form {markdown(repr(model.template + written.prompt_ending))}."
+    form = str(_ANY_CONVERSATION) if model.task.messages else model.template
+    if not written.is_chat:
+        yield f"An input has the form {markdown(repr(form + written.prompt_ending))}."
+    elif model.task.messages:
+        yield "An input is a list of messages, for the tokenizer's chat template."
+    else:
+        yield f"An input is a list with one message of the user, of the form {markdown(repr(form))}."
     if shots := model.task.prompt_options.shots:
-        yield f"The scores are with up to {shots} solved examples before it: each an input, a line break and a target."
+        each = "as earlier turns" if model.task.messages else "each an input, a line break and a target"
+        yield f"The scores are with up to {shots} solved examples before it: {each}."
     if model.task.template.rationale:
         yield 'It writes a rationale first. Only what follows the last "answer is" was scored.'
     if not written.auto_class:
@@ -139,7 +156,9 @@ def _use(model: TrainedModel, written: Written) -> Iterator[str]:
         "",
         "tokenizer = AutoTokenizer.from_pretrained(folder)",
         f"model = {written.auto_class}.from_pretrained(folder)",
-        'batch = tokenizer(inputs, padding=True, truncation=True, return_tensors="pt")',
+        _CHAT_BATCH
+        if written.is_chat
+        else 'batch = tokenizer(inputs, padding=True, truncation=True, return_tensors="pt")',
     ]
     if (way := spec.sets[model.set]).head:
         code.append("output = model(**batch)")

@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmark.atomic import UNFINISHED
 from benchmark.canonical import UNHASHED
+from benchmark.data.conversations import Conversation
 from benchmark.data.corpus.contamination import AnsweredExample, Search, Words, answer_variants, words
 from benchmark.data.corpus.text_pool import TextPool
 from benchmark.data.token_store import StoredTokens
@@ -146,9 +147,10 @@ def _solved(source: Source, tokenizer: Tokenizer) -> Iterator[tuple[RowId, Answe
     columns = templates.columns(template.input)
     for row, example in source.placed_examples(training=False):
         stored = templates.fill(template.target, example.values)  # a label may be written as its number
-        for inputs, answer in answer_variants(
-            [example.values[each] for each in columns], [*example.references, stored]
-        ):
+        asked = [example.values[each] for each in columns]
+        if isinstance(example.input, Conversation):  # a corpus would not name the speakers as we do
+            asked = [example.input.messages[-1].content]
+        for inputs, answer in answer_variants(asked, [*example.references, stored]):
             texts = [*inputs, answer]
             *pieces, last = kept = [words(tokenizer.known_text(ids)) for ids in tokenizer.encode_arrays(texts)]
             # What is left of a text that is mostly unknown to the tokenizer could be any text.

@@ -8,9 +8,10 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 from operator import attrgetter
-from typing import Literal
+from typing import Literal, cast
 
 from benchmark.canonical import UNHASHED
+from benchmark.data.conversations import ASSISTANT, Conversation, Message
 from benchmark.data.token_store import StoredTokens, write_tokens
 from benchmark.data.tokenizers.base import Tokenizer
 from benchmark.data.tokenizers.subwords import load_tokenizer
@@ -44,6 +45,8 @@ class ExamplesResult(Result):
     input_length_deviation: float | None = None
     target_length_deviation: float | None = None
     shots_left_out: int | None = None
+    shortened: int | None = None
+    """Conversations that lost their oldest turns."""
     what_is_left: str | None = None
     """A hash of a corpus's documents as the tokenizer keeps them, if it loses enough to flatter a likelihood."""
 
@@ -63,6 +66,8 @@ class ExamplesSpec(Spec[ExamplesResult]):
     training: bool = False
     """Its preprocessor makes other examples for training than for scoring."""
     shots: ShotsSpec | None = None
+    conversation_length: int | None = None
+    """A long input loses its tail, which is the question. So a conversation first loses turns until it fits this."""
     head: Head | None = None
     is_short: bool = field(default=False, metadata=UNHASHED)
     """It is known to be of a sentence or two, and a label."""
@@ -71,7 +76,7 @@ class ExamplesSpec(Spec[ExamplesResult]):
 
     def run(self, job: Job) -> ExamplesResult:
         tokenizer, source = load_tokenizer(job.input("tokenizer")), Source(job, self.source)
-        head, shots = self.head, self._shots(job, tokenizer)
+        head, shots, shortened = self.head, self._shots(job, tokenizer), 0
         with (
             blamed_on(source.place),
             write_tokens(job.folder, "inputs") as inputs,
@@ -83,8 +88,9 @@ class ExamplesSpec(Spec[ExamplesResult]):
             rows = _part(source, self.part, self.training)
             examples = ((row, shots.before(each) if shots else each) for row, each in rows)
             while batch := list(islice(examples, _BATCH)):
-                encoded = tokenizer.encode_pairs([each.input for _, each in batch], [each.target for _, each in batch])
-                for (row, example), (input, target) in zip(batch, encoded, strict=True):
+                encoded = self._encoded(batch, tokenizer)
+                for (row, whole), (example, (input, target)) in zip(batch, encoded, strict=True):
+                    shortened += example.input != whole.input
                     inputs.add(input)
                     targets.add(kind_of(head).targets(head, example, tokenizer.source or tokenizer) if head else target)
                     line = {"id": row, "input": example.input, "references": example.references, **example.extras}
@@ -108,7 +114,22 @@ class ExamplesSpec(Spec[ExamplesResult]):
             input_length_deviation=float(of_inputs.std()),
             target_length_deviation=float(of_targets.std()),
             shots_left_out=shots.left_out if shots else None,
+            shortened=shortened or None,
         )
+
+    def _encoded(
+        self, batch: list[tuple[int, Example]], tokenizer: Tokenizer
+    ) -> Iterator[tuple[Example, tuple[list[int], list[int]]]]:
+        if not (room := self.conversation_length):
+            examples = [each for _, each in batch]
+            pairs = tokenizer.encode_pairs([each.input for each in examples], [each.target for each in examples])
+            yield from zip(examples, pairs, strict=True)
+            return
+        for _, example in batch:
+            with blamed_on(example.place):
+                example = example._replace(input=within(example.input, tokenizer, room))
+                (pair,) = tokenizer.encode_pairs([example.input], [example.target])
+            yield example, pair
 
     def _shots(self, job: Job, tokenizer: Tokenizer) -> "Shots | None":
         if not self.shots:
@@ -120,6 +141,13 @@ class ExamplesSpec(Spec[ExamplesResult]):
             shots = Shots(solved, tokenizer, self.shots.count, self.shots.input_length)
             source.check_unchanged()
         return shots
+
+
+def within(input: str, tokenizer: Tokenizer, length: int) -> str:
+    """A conversation without the turns that do not fit. Any other input stays as it is."""
+    if isinstance(input, Conversation):
+        return input.shortened(lambda text: tokenizer.input_length(text) < length)
+    return input
 
 
 def _longest_choice(example: Example, tokenizer: Tokenizer) -> list[int]:
@@ -156,7 +184,7 @@ class Shots:
     """Each input gets its own draw, which is the same for every arm, seed and phrasing."""
 
     def __init__(self, training: Iterable[Example], tokenizer: Tokenizer, count: int, input_length: int) -> None:
-        self._tokenizer, self._count, self._input_length = tokenizer.source or tokenizer, count, input_length
+        self._tokenizer, self._count, self._input_length = tokenizer, count, input_length
         self._pool: list[Example] = []
         rng = random.Random(0)  # whose random() Python keeps the same in every version
         for seen, example in enumerate(training):
@@ -173,15 +201,22 @@ class Shots:
             shot = self._pool[place := int(rng.random() * len(self._pool))]
             if len(shots) < self._count and shot.group != example.group and shot.plain != example.plain:
                 shots[place] = shot
-        gap = " " if example.choices else "\n"
-        solved = [f"{templates.fill(example.template, shot.values)}{gap}{shot.target}" for shot in shots.values()]
-        while solved and not self._fits("\n\n".join([*solved, example.input])):
-            solved.pop()
+        solved = list(shots.values())
+        with blamed_on(example.place) if example.place else nullcontext():
+            while solved and self._tokenizer.input_length(_after(solved, example)) >= self._input_length:
+                solved.pop()
         self.left_out += self._count - len(solved)
-        return example._replace(input="\n\n".join([*solved, example.input]))
+        return example._replace(input=_after(solved, example))
 
-    def _fits(self, text: str) -> bool:
-        return len(self._tokenizer.encode([text])[0]) < self._input_length
+
+def _after(shots: Sequence[Example], example: Example) -> str:
+    """In a conversation, shots are earlier turns."""
+    if isinstance(example.input, Conversation):
+        turns = ([*cast(Conversation, shot.input).messages, Message(ASSISTANT, shot.target)] for shot in shots)
+        return example.input.after([message for own in turns for message in own])
+    gap = " " if example.choices else "\n"
+    solved = [f"{templates.fill(example.template, shot.values)}{gap}{shot.target}" for shot in shots]
+    return "\n\n".join([*solved, example.input])
 
 
 def _part(source: Source, part: Part, training: bool) -> Iterator[tuple[int, Example]]:

@@ -4,12 +4,13 @@ import hashlib
 import json
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from benchmark.canonical import UNHASHED
+from benchmark.data.conversations import SYSTEM, exchanges, prompts, read_messages
 from benchmark.data.readers.columns import Nested
 from benchmark.errors import InputError, blamed_on
 from benchmark.steps.source import RowId, Source, SourceSpec
@@ -25,6 +26,7 @@ class _Keys(NamedTuple):
     """Hashes of one row. A blank text has none."""
 
     input: list[int]
+    """A conversation has one for each answer that is learnt. Only the last is scored."""
     group: list[int]
     elsewhere: list[int]
     """What another task may have as its input: one of the row's texts, or its inputs under other column names."""
@@ -45,7 +47,7 @@ class ScoredKeysSpec(Spec[ScoredKeysResult]):
         hashes: set[int] = set()
         for spec in self.sources:
             for _, keys in _keyed(Source(job, spec)):
-                hashes.update(keys.input, keys.group, keys.elsewhere[:1])
+                hashes.update(keys.input[-1:], keys.group, keys.elsewhere[:1])
         np.save(job.folder / KEYS, np.array(sorted(hashes), np.uint64))
         return ScoredKeysResult(keys=len(hashes))
 
@@ -108,8 +110,10 @@ def _reason(inputs: list[int], group: list[int], scored: set[int]) -> str | None
 
 def _keyed(source: Source) -> Iterator[tuple[RowId, _Keys]]:
     with blamed_on(source.place):
-        if source.spec.keys:
-            yield from _keyed_examples(source, *astuple(source.spec.keys))
+        if (keys := source.spec.keys) and keys.messages:
+            yield from _keyed_conversations(source, keys.messages, keys.group)
+        elif keys:
+            yield from _keyed_examples(source, keys.inputs, keys.targets, keys.group, keys.preprocessor)
         else:  # a corpus's rows are known by their place alone
             yield from ((row.id, _Keys([], [], [])) for row in source.rows([source.spec.text or ""], ()))
         source.check_unchanged()
@@ -131,14 +135,21 @@ def _keyed_examples(
                 raise InputError(f"{where}:{record.line}: {error}") from None
         texts, answers = ([_plain(values.get(column, "")) for column in side] for side in (inputs, targets))
         elsewhere = [" ".join(sorted(texts)), *texts[: len(texts) * (len(texts) > 1)], *answers]
-        yield (
-            row,
-            _Keys(
-                _hashes("input", [" ".join(texts)]),
-                _hashes(f"group {folded(group)}", [_plain(values.get(group, ""))]) if group else [],
-                _hashes("text", elsewhere),
-            ),
-        )
+        yield row, _Keys(_hashes("input", [" ".join(texts)]), _group(values, group), _hashes("text", elsewhere))
+
+
+def _keyed_conversations(source: Source, column: str, group: str | None) -> Iterator[tuple[RowId, _Keys]]:
+    for row, where, record in source.rows([column], [column], [group] if group else []):
+        with blamed_on(f"{where}:{record.line}"):
+            asked = prompts(record.values[column], column)
+            answers = [answer for _, answer in exchanges(read_messages(record.values[column], column))]
+        said = [" ".join(content for role, content in each.messages if role != SYSTEM) for each in reversed(asked)]
+        inputs, elsewhere = list(map(_plain, asked)), list(map(_plain, [*said, *answers]))
+        yield row, _Keys(_hashes("input", inputs), _group(record.values, group), _hashes("text", elsewhere))
+
+
+def _group(values: dict[str, str], column: str | None) -> list[int]:
+    return _hashes(f"group {folded(column)}", [_plain(values.get(column, ""))]) if column else []
 
 
 def _plain(cell: str) -> str:
