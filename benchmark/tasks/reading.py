@@ -38,7 +38,7 @@ _NOT_BESIDE = {
     "choices": ("labels", "extractive", "rationale"),
 }
 """Keys that make a kind of task, and those that it does not take. No message may advise adding one of these."""
-_COLUMN = re.compile(r"\{[^{}\s][^{}]*\}")
+_COLUMN = re.compile(r'\{[^{}"\s][^{}"]*\}')  # with quotes inside, it is JSON
 _OF_ENTITIES = {"input": "{text}", "target": "{entities}", "metrics": ["entity_f1"]}
 _CORPUS_KEYS = ("name", "corpus", "text", "encoding", "metrics", "margin", "settings")
 _CHOICE_METRICS = ("accuracy", *NEED_CHOICES)
