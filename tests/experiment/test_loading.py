@@ -100,7 +100,7 @@ def test_a_bad_file_is_refused(load, text, message):
         ("tasks: [multi30k_en_fr]", "pass --data-dir DIR or set BENCHMARK_DATA"),
         ("tasks: [{name: sentiment, settings: {model.d_ff: 8}}]", 'a task cannot set "model.d_ff"'),
         ("tasks: [{name: sentiment, metrics: [pearson]}]", "a correlation needs targets that are numbers"),
-        ("tasks: [{name: t, train: train.jsonl, input: text}]", 'as in input: "{text}"'),
+        ("tasks: [{name: t, train: train.jsonl, input: text}]", 'in braces, as in "{text}"'),
         ("tasks: [{name: t, train: train.jsonl, input: {text}}]", "needs quotes"),
         (f"tasks: [{{{TASK}, metrics: [f1]}}]", 'List them in "labels:"'),
         (f"tasks: [{{{TASK}, labels: [a, b, c], metrics: [f1]}}]", "Use macro_f1"),
