@@ -1,5 +1,5 @@
 # At smoke and demo the three are trained from scratch. At the other scales they are pretrained models, which also
-# differ in their data and training, and all are fine-tuned with one untuned recipe.
+# differ in their data and training, and all are fine-tuned with T5's recipe, untuned.
 title: Encoder-only, decoder-only or encoder-decoder?
 baseline: encoder_decoder
 scales:
@@ -13,9 +13,9 @@ scales:
       - {name: wnut17, settings: {finetune.budget: {epochs: 2}}}
       - {name: multi30k_en_de, settings: {evaluate.limit: 300}}
     arms: &pretrained
-      encoder_decoder: {model.pretrained: google-t5/t5-small}
-      decoder_only: {model.pretrained: distilbert/distilgpt2}
-      encoder_only: {model.pretrained: distilbert/distilbert-base-uncased}
+      encoder_decoder: {model: {pretrained: google-t5/t5-small, z_loss: 1e-4}, finetune.optimizer: adafactor}
+      decoder_only: {model: {pretrained: distilbert/distilgpt2, z_loss: 1e-4}, finetune.optimizer: adafactor}
+      encoder_only: {model: {pretrained: distilbert/distilbert-base-uncased, z_loss: 1e-4}, finetune.optimizer: adafactor}
   gpu: &large
     pretrain: null
     finetune: {budget: {epochs: 3}, batch_size: 32, packed: false, selection: {split: held_out, every: null}}

@@ -4,6 +4,7 @@ title: Does instruction tuning let a model follow plain requests?
 settings:
   pretrain: null
   finetune: null
+  model.z_loss: 1e-4  # as in the published report. Nothing is trained, so it changes no score
   evaluate: {phrasings: 5, rank_labels: true, max_length: 48}
   tasks: &tasks
     - sst2

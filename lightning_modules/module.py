@@ -25,6 +25,7 @@ class Seq2SeqModule(LightningModule):
     `method` says which weights train: "full" all of them; "adapters" the layer norms and new sub-layers of width
     `adapter_size`; "gradual_unfreezing" the embeddings and more and more layers, from the top, over `steps`;
     "lora" an update of rank `lora_rank` to each matrix of the layers, which is scaled by `lora_alpha` / `lora_rank`.
+    With `lora_modules`, only the matrices whose names end in one of those get an update.
 
     `source_vocabulary_size` is for inputs that have a tokenizer of their own. With `scheduled_sampling`, the share of
     the decoder's inputs that it drew itself rises evenly from 0 to that number over `steps`.
@@ -50,6 +51,7 @@ class Seq2SeqModule(LightningModule):
         heads: Sequence[Head] = (),
         checkpoint_activations: bool = False,
         compiled_shapes: str | None = None,
+        lora_modules: Sequence[str] | None = None,
     ) -> None:
         super().__init__()
         self.method, self.adapter_size, self.scheduled_sampling = method, adapter_size, scheduled_sampling
@@ -64,7 +66,7 @@ class Seq2SeqModule(LightningModule):
             torch.default_generator.manual_seed(torch_seed(seed, Stream.WEIGHTS))
             self.model = model.build(model.rows(vocabulary_size, source_vocabulary_size), adapter_size, heads)
             if method == "lora":
-                methods.add_lora(self.model, lora_rank, lora_alpha)
+                methods.add_lora(self.model, lora_rank, lora_alpha, lora_modules)
                 methods.freeze_all_but_lora(self.model)
         if method == "adapters":
             methods.freeze_all_but_adapters_and_norms(self.model)

@@ -8,10 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from benchmark.experiment.arms import Arm
-from benchmark.settings.keys import key_name
-from benchmark.settings.sections import ByCorpus
+from benchmark.settings.keys import STAGES, key_name
+from benchmark.settings.pretrained import brings
+from benchmark.settings.sections import ByCorpus, Settings
 from benchmark.tasks.task import Task
 
+_OF_ANY_MODEL = ("pretrained", "architecture", "d_model", "heads", "dropout", "z_loss", "adapters")
+_RECIPE = re.compile(r"\.(corpus\.path|objective\.name|method|budget\.\w+|batch_size|optimizer\.(name|lr))$")
 _TASK_FILES = re.compile(r"tasks\..+\.(train|validation|test)(/.+)?")
 
 
@@ -19,7 +22,7 @@ def nested_settings(arm: Arm) -> dict[str, Any]:
     """In the shape of an experiment file's `settings`."""
     if script := arm.script:
         return {"script": {"command": script.command, "watch": script.watch}, "params": dict(script.params)}
-    return _plain(arm.settings) | {"tasks": [_task(arm, task) for task in arm.tasks]}
+    return _described(arm, arm.settings) | {"tasks": [_task(arm, task) for task in arm.tasks]}
 
 
 @lru_cache(maxsize=64)
@@ -57,6 +60,15 @@ def spelt_differences(arm: Arm, baseline: Arm, *, with_paths: bool = True) -> st
     return ", ".join(spelt_settings(found if with_paths else without_folders(found)))
 
 
+def main_differences(arm: Arm, baseline: Arm) -> str:
+    """Without what a pretrained model brings. Of a stage that the baseline lacks, the recipe and the arm's own keys."""
+    new = tuple(f"{stage}." for stage in STAGES if not getattr(baseline.settings, stage))
+    own = {key for layer in arm.changes for key in layer}
+    found = [item for item in differences(arm, baseline).items() if not (arm.pretrained_model and brings(item[0]))]
+    kept = {key: value for key, value in found if key in own or not key.startswith(new) or _RECIPE.search(key)}
+    return ", ".join(spelt_settings(kept))
+
+
 def spelt_settings(settings: Mapping[str, Any]) -> list[str]:
     return [f"{key}: {_spelt(value)}" for key, value in settings.items()]
 
@@ -91,13 +103,13 @@ def _changed(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
 def _with_tasks(arm: Arm) -> dict[str, Any]:
     if arm.script:
         return arm.script.settings() | ({"devices": arm.settings.devices} if arm.settings.devices else {})
-    return dict(_flatten(_plain(arm.settings))) | {"tasks": ", ".join(task.name for task in arm.tasks)}
+    return dict(_flatten(_described(arm, arm.settings))) | {"tasks": ", ".join(task.name for task in arm.tasks)}
 
 
 def _for_task(arm: Arm, task: Task) -> dict[str, Any]:
     if arm.script:
         return {}
-    return dict(_flatten(_plain(arm.settings_for(task)))) | _definition(task)
+    return dict(_flatten(_described(arm, arm.settings_for(task)))) | _definition(task)
 
 
 def _task(arm: Arm, task: Task) -> dict[str, Any]:
@@ -123,6 +135,26 @@ def _own_settings(arm: Arm, task: Task) -> dict[str, Any]:
         return {}
     shared = dict(_flatten(_plain(arm.settings)))
     return {key: value for key, value in _flatten(_plain(own)) if value != shared.get(key)}
+
+
+def _described(arm: Arm, settings: Settings) -> dict[str, Any]:
+    """A pretrained model stands with what is known of it, and without the defaults that it never reads."""
+    plain = _plain(settings)
+    if not (pretrained := arm.pretrained_model):
+        return plain
+    model, huggingface = settings.model, pretrained.huggingface
+    depths = {"encoder_layers": model.encoder_depth or None, "decoder_layers": model.decoder_depth or None}
+    if huggingface:
+        own = {key: plain["model"][key] for key in _OF_ANY_MODEL}
+        own |= {"type": huggingface.definition["model_type"], "max_positions": huggingface.positions}
+    else:
+        unread = ("layers", *model.ignored, *["max_positions"] * (model.positions != "learned"))
+        own = {key: value for key, value in plain["model"].items() if key not in (*unread, "init")}
+    tokenizer = {
+        "pretrained": model.pretrained,
+        "vocab_size": huggingface.framing.size if huggingface else pretrained.rows,
+    }
+    return plain | {"tokenizer": tokenizer, "model": own | depths | {"chat_template": pretrained.is_chat}}
 
 
 def _plain(settings: Any) -> dict[str, Any]:

@@ -7,8 +7,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from benchmark.data.pretrained_model import PretrainedModel
 from benchmark.data.readers.files import content_hash, find_data_dir
 from benchmark.errors import InputError
 from benchmark.experiment import shipped, warnings
@@ -88,6 +89,8 @@ Source = str | os.PathLike[str] | Mapping[str, Any]
 MAX_SEED = 2**31 - 1
 USUAL_COSTS = ("parameters", "flops")
 COSTS = (*USUAL_COSTS, "target_length", "step_time")
+_FIXED_BUDGETS = ("smoke", "paper")
+"""Scales whose budgets are their point, and so hold for a pretrained model on any task."""
 
 
 @dataclass(frozen=True)
@@ -202,7 +205,7 @@ def _experiment(source: Source, name: str, files: list[File], options: Options) 
         of_scale, arms = {}, _script_arms(changes, written, overrides, tuning, root)
     else:
         of_scale, baselines = _of_scale(scale), {axes.root_of(arm, first) for arm in changes}
-        arms = _arms(changes, baselines, [of_scale, *written], overrides, data_dir)
+        arms = _arms(changes, baselines, _Shared(scale, of_scale, written), overrides, tuning, data_dir)
     for arm in arms.values():
         _ = arm.settings, [arm.settings_for(task) for task in arm.tasks]
         if not arm.script:
@@ -395,14 +398,32 @@ def _of_scale(scale: str) -> Layer:
     return read_layer(read_document(path, f"scales/{path.name}"), "a scale")
 
 
-def _arms(
-    changes: Changes, baselines: Collection[str], shared: list[Layer], flags: list[Layer], data_dir: Path | None
-) -> dict[str, Arm]:
-    """`shared` starts with the scale."""
+class _Shared(NamedTuple):
+    scale: str
+    of_scale: Layer
+    written: list[Layer]
 
+    def layers(self, model: PretrainedModel | None, pretrains: bool, tasks: Sequence[Task]) -> list[Layer]:
+        if not model:
+            return pretrained.unnamed([self.of_scale, *self.written])
+        own = [task.name for task in tasks if not (task.entry or task.members or self.scale in _FIXED_BUDGETS)]
+        budgets = pretrained.budgets(self.of_scale, own, len(own) == len(tasks))
+        return [pretrained.suited(self.of_scale, model, pretrains), budgets, *self.written]
+
+
+def _arms(
+    changes: Changes,
+    baselines: Collection[str],
+    shared: _Shared,
+    flags: list[Layer],
+    tuning: Tuning | None,
+    data_dir: Path | None,
+) -> dict[str, Arm]:
     @cache
-    def stacked(is_baseline: bool, is_pretrained: bool, task: str | None) -> Layer:
-        layers = [pretrained.suited(shared[0]), *shared[1:]] if is_pretrained else pretrained.unnamed(shared)
+    def stacked(
+        is_baseline: bool, model: PretrainedModel | None, pretrains: bool, tasks: tuple[Task, ...], task: str | None
+    ) -> Layer:
+        layers = shared.layers(model, pretrains, tasks)
         return stack({}, *(_with_a_budget_of_its_own(layers) if is_baseline else layers), task=task)
 
     arms = {}
@@ -410,16 +431,17 @@ def _arms(
     by_name: dict[str, Task] = {}
     directions: dict[str, bool] = {}
     for name, own in changes.items():
-        layers = [*shared, *flags, *own]
+        layers = [shared.of_scale, *shared.written, *flags, *own]
         node = [layer["tasks"] for layer in layers if "tasks" in layer][-1].node
         if id(node) not in task_lists:
             task_lists[id(node)] = read_tasks(node, data_dir)
             for task in task_lists[id(node)]:
                 _check_comparable(task, by_name.setdefault(task.name, task))
                 _check_directions(task, directions)
-        is_pretrained = pretrained.is_named(layers)
-        below = partial(stacked, name in baselines, is_pretrained)
-        overrides = flags if is_pretrained else pretrained.unnamed(flags)
+        model = pretrained.named(layers)
+        pretrains = not model or pretrained.asks_for_pretraining([*layers[1:], tuning.middle() if tuning else {}])
+        below = partial(stacked, name in baselines, model, pretrains, tuple(task_lists[id(node)]))
+        overrides = flags if model else pretrained.unnamed(flags)
         if name in baselines:
             overrides, own = _with_a_budget_of_its_own(overrides), _with_a_budget_of_its_own(own)
         arms[name] = Arm(name, task_lists[id(node)], below, overrides, own, {})

@@ -13,12 +13,16 @@ from benchmark.settings.sections import Settings, TokenizerSettings
 from benchmark.steps.footprint import ExampleLength, Footprint
 from benchmark.steps.model import ModelSpec
 from benchmark.steps.step import Needs
+from benchmark.steps.training.workload import LoraSpec
+from benchmark.tasks.task import Task
+from lightning_modules.config.checks import SettingError
 from lightning_modules.config.huggingface import HuggingFaceConfig, model_config
 from lightning_modules.config.model import ModelConfig
 from lightning_modules.vocabulary import FIRST_PIECE, SENTINELS, Rows
 
 _OF_LOADING = ("pretrained", "chat_template")
 _footprint = lru_cache(Footprint.of)
+_lora_share = lru_cache(ModelConfig.lora_share)
 
 
 @lru_cache
@@ -68,6 +72,19 @@ def _pieces(tokenizer: TokenizerSettings) -> int:
 def adapter_size(settings: Settings) -> int | None:
     stage = settings.finetune
     return stage.adapter_size if stage and stage.method == "adapters" else None
+
+
+def lora_spec(arm: Arm, task: Task) -> LoraSpec:
+    stage = arm.finetuning_of(task)
+    if not stage.lora_modules:
+        return LoraSpec(stage.lora_rank, stage.lora_alpha)
+    modules = tuple(sorted(stage.lora_modules))
+    try:
+        return LoraSpec(
+            stage.lora_rank, stage.lora_alpha, modules, _lora_share(config_of(arm), planned_rows(arm), modules)
+        )
+    except SettingError as error:
+        raise arm.stacked_for(task)["finetune.lora_modules"].node.error(f"finetune.lora_modules: {error}") from None
 
 
 def model_spec(arm: Arm) -> ModelSpec:

@@ -14,6 +14,7 @@ from benchmark.experiment.loading import Experiment
 from benchmark.planning.decontamination import Decontamination
 from benchmark.planning.held_out import HeldOutText
 from benchmark.planning.sources import NamedCorpus, PlannedSource, Sources, corpora_of
+from benchmark.settings.pretrained import skips_pretraining_unasked
 from benchmark.settings.sections import TokenizerSettings, corpus_name
 from benchmark.steps.fetching import InFolder, OnHub, PretrainedSpec
 from benchmark.steps.prepare.corpus import CorpusSpec
@@ -39,7 +40,10 @@ class Preparation:
         self._weights_step = cache(self._fetch_weights)
         self._examples_step = cache(self._make_examples)
         # One tokenizer for all arms, so that an arm which changes the corpus changes nothing else.
-        pretraining = [arm for arm in experiment.all_arms if arm.settings.pretrain]
+        # Whether a pretrained model skips the stage unasked is no reason for the other arms' tokenizer to change.
+        pretraining = [
+            arm for arm in experiment.all_arms if arm.settings.pretrain or skips_pretraining_unasked(arm.stacked)
+        ]
         self._tokenizer_arm = (pretraining or experiment.all_arms)[0]
         self._has_corpus = bool(pretraining) or "pretrain" not in self._tokenizer_arm.before_changes()
 

@@ -21,7 +21,7 @@ from benchmark.steps.model import Answers, ChoiceFormat
 from benchmark.steps.prepare.examples import Part
 from benchmark.steps.step import Recipe, Step, numbered
 from benchmark.steps.train import MetricsSpec, SelectionSpec, StageName, TrainSpec, ValidationSpec
-from benchmark.steps.training.workload import MATCHED, LoraSpec, MatchedBudget, ObjectiveSpec, TaskSpec
+from benchmark.steps.training.workload import MATCHED, MatchedBudget, ObjectiveSpec, TaskSpec
 from benchmark.tasks.reading import read_tasks
 from benchmark.tasks.task import Task
 from lightning_modules.config.checks import suggestion
@@ -198,7 +198,7 @@ class Stages:
             tasks=tasks,
             mixing=_mixing(stage.mixture) if len(members) + len(corpora) > 1 and follows_rule else None,
             method=method,
-            lora=LoraSpec(finetune.lora_rank, finetune.lora_alpha) if finetune and method == "lora" else None,
+            lora=models.lora_spec(arm, scored) if method == "lora" else None,
             sampling=finetune.scheduled_sampling if finetune else 0.0,
             selection=selection,
             micro_batch=stage.micro_batch,

@@ -55,6 +55,10 @@ class Times:
     factor: float
 
 
+class ByMethod(dict[str, float]):
+    """A default that waits for `finetune.method`, which a later layer may set."""
+
+
 class Assignment(NamedTuple):
     value: Any
     node: Node
@@ -156,7 +160,7 @@ def scalar(key: str, node: Node) -> Any:
         return _by_corpus(key, node)
     if kind is tuple:
         if not (names := tuple(dict.fromkeys(item.name(f"a name in {key}") for item in node.listed()))):
-            raise node.error(f"{key} is empty. List some, or write all or others.")
+            raise node.error(f"{key} is empty. List some{', or write all or others' * (last == 'tasks')}.")
         return names
     if key.endswith(".flops") and (word := node.text(key).strip().lower()).isalpha():
         if word != sections.AS_BASELINE:

@@ -16,6 +16,7 @@ from benchmark.settings.keys import (
     ON,
     STAGES,
     Assignment,
+    ByMethod,
     Layer,
     Times,
     field_name,
@@ -24,10 +25,11 @@ from benchmark.settings.keys import (
 )
 from benchmark.settings.plugins import GIVING_WAY, PLUGIN, SECTIONS, load_plugin, own_keys
 from benchmark.settings.script import OF_A_SCRIPT
-from benchmark.settings.sections import Budget, Settings
+from benchmark.settings.sections import BUDGET_UNITS, Budget, Settings
 from lightning_modules.config.checks import SettingError
 
-_UNITS = [unit.name for unit in fields(Budget)]
+_OF_A_BUDGET = [each.name for each in fields(Budget)]
+_RATE = "finetune.optimizer.lr"
 _DEPTHS = ("model.encoder_layers", "model.decoder_layers")
 _DEFAULTS = Settings()
 _MOST_KEPT = 10_000
@@ -61,8 +63,9 @@ def together(layers: Sequence[Layer]) -> list[Layer]:
 
 def rivals(key: str) -> list[str]:
     """The key, and those that cannot stand beside it."""
-    section = key.rpartition(".")[0]
-    return [f"{section}.{unit}" for unit in _UNITS] if section.endswith(".budget") and key in KEYS else [key]
+    section, _, last = key.rpartition(".")
+    is_unit = section.endswith(".budget") and key in KEYS and last in BUDGET_UNITS
+    return [f"{section}.{name}" for name in _OF_A_BUDGET] if is_unit else [key]
 
 
 def overruled(below: Layer, key: str, value: Any) -> list[str]:
@@ -78,7 +81,7 @@ def revived(below: Layer, arm: list[Layer]) -> Layer:
 
 
 def build(stacked: Layer) -> Settings:
-    stacked = pretrained.fitted(stacked)
+    stacked = pretrained.fitted(_with_rate(stacked))
     tree: dict[str, Any] = _tree(stacked) | {stage: None for stage in STAGES if stage in stacked}
     if pretrained_model := pretrained.pretrained_model(stacked):
         tree["model"] = dict(pretrained_model.sizes) | tree["model"]
@@ -87,9 +90,19 @@ def build(stacked: Layer) -> Settings:
 
 def build_section(stacked: Layer, section: str) -> Any:
     """One section, such as `pretrain.corpus`, whether or not its stage is on."""
+    stacked = _with_rate(stacked)
     prefix, stacked = f"{section}.", pretrained.fitted(stacked) if section in STAGES else stacked
     inside = {key.removeprefix(prefix): assignment for key, assignment in stacked.items() if key.startswith(prefix)}
     return _section(KEYS[section].kind, prefix, _tree(inside), stacked)
+
+
+def _with_rate(stacked: Layer) -> Layer:
+    if _RATE not in stacked or not isinstance(rates := stacked[_RATE].value, ByMethod):
+        return stacked
+    # An unknown method is refused with its section.
+    return stacked | {
+        _RATE: stacked[_RATE]._replace(value=rates.get(_value(stacked, "finetune.method"), rates["full"]))
+    }
 
 
 def _tree(stacked: Layer) -> dict[str, Any]:
@@ -146,12 +159,15 @@ def _outdated(below: Layer, key: str, value: Any) -> Sequence[str]:
 
 def _scaled_keys(stacked: Layer, key: str) -> list[str]:
     if key.endswith(".budget"):
-        return [f"{key}.{unit}" for unit in _UNITS if _value(stacked, f"{key}.{unit}") is not None]
+        return [f"{key}.{unit}" for unit in _OF_A_BUDGET if _value(stacked, f"{key}.{unit}") is not None]
     return [key, *(depth for depth in _DEPTHS if key == "model.layers" and depth in stacked)]
 
 
 def _scaled(stacked: Layer, key: str, times: Assignment) -> Assignment:
     base = _value(stacked, key)
+    if isinstance(base, ByMethod):
+        by_method = {name: _scaled({key: times._replace(value=rate)}, key, times).value for name, rate in base.items()}
+        return Assignment(ByMethod(by_method), times.node)
     if base is None and key in _DEPTHS:
         base = _value(stacked, "model.layers")
     if base is None or isinstance(base, str):

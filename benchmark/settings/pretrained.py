@@ -1,10 +1,11 @@
 """What `model.pretrained` does to the other settings."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 from benchmark.data.pretrained_model import PretrainedModel, find_pretrained
 from benchmark.errors import blamed_on
-from benchmark.settings.keys import Assignment, Layer, for_one_task
+from benchmark.settings.keys import FOR_TASK, Assignment, ByMethod, Layer, for_one_task
 from benchmark.settings.sections import AUTO, Settings
 from lightning_modules.config.huggingface import HuggingFaceSpec
 
@@ -24,12 +25,36 @@ _FROM_SCRATCH = (
     "evaluate.max_length",
 )
 _FURTHER_PRETRAINING = {"pretrain.optimizer.lr": 1e-3, "pretrain.optimizer.schedule": "constant"}
+_FINETUNING = {
+    "model.z_loss": 0.0,  # a model that was trained without it has large logits, which it would pull down
+    "finetune.optimizer.name": "adamw",
+    "finetune.optimizer.schedule": "linear",
+    "finetune.optimizer.warmup_steps": 10,
+    "finetune.optimizer.clip": 1.0,
+}
+# From the search in docs/pretrained_models.md. T5's weights are far larger than the others', and so take larger steps.
+_RATES_OF_T5 = {"full": 3e-4, "lora": 3e-3, "adapters": 1e-3}
+_RATES = {"full": 6e-5, "lora": 1e-3, "adapters": 3e-4}
+_WIDEST_SEARCHED = 768
+_FOR_OWN_TASKS = {"finetune.budget.epochs": 3.0, "finetune.budget.min_steps": 100, "finetune.batch_size": 16}
 _DEFAULTS = Settings()
 
 
-def is_named(layers: Sequence[Layer]) -> bool:
-    named = [layer[_KEY].value for layer in layers if _KEY in layer]
-    return bool(named and named[-1])
+class _Unasked(Assignment):
+    """Turns off the pre-training that only the scale describes."""
+
+
+def named(layers: Sequence[Layer]) -> PretrainedModel | None:
+    return pretrained_model({key: layer[key] for layer in layers for key in (_KEY, _CHAT) if key in layer})
+
+
+def asks_for_pretraining(layers: Sequence[Layer]) -> bool:
+    """Or speaks of it at all, and so decides by itself."""
+    return any(key.partition(".")[0] == "pretrain" for layer in layers for key in layer)
+
+
+def skips_pretraining_unasked(stacked: Layer) -> bool:
+    return isinstance(stacked.get("pretrain"), _Unasked)
 
 
 def unnamed(layers: Sequence[Layer]) -> list[Layer]:
@@ -41,12 +66,30 @@ def brings(key: str) -> bool:
     return key.startswith(("model.", "tokenizer.")) and key not in _FREE
 
 
-def suited(scale: Layer) -> Layer:
-    """The scale for a pretrained model, which goes on at the rate of T5's fine-tuning."""
+def suited(scale: Layer, model: PretrainedModel, pretrains: bool) -> Layer:
+    """The scale, with a pretrained model's own defaults."""
     node = scale["tasks"].node
     settings = {key: found[1] if (found := for_one_task(key)) else key for key in scale}
     kept = {key: assignment for key, assignment in scale.items() if not settings[key].startswith(_FROM_SCRATCH)}
-    return kept | {key: Assignment(value, node) for key, value in _FURTHER_PRETRAINING.items()}
+    own = _FURTHER_PRETRAINING | _FINETUNING | {"finetune.optimizer.lr": _rates(model)}
+    kept |= {key: Assignment(value, node) for key, value in own.items()}
+    return kept if pretrains else kept | {"pretrain": _Unasked(None, node)}
+
+
+def budgets(scale: Layer, own_tasks: Collection[str], all_are_own: bool) -> Layer:
+    """To follow the scale, whose steps and batches are measured for the catalogue's tasks and not for the user's."""
+    prefixes = [f"{FOR_TASK}.{name.lower()}." for name in own_tasks] + [""] * all_are_own
+    node = scale["tasks"].node
+    return {prefix + key: Assignment(value, node) for prefix in prefixes for key, value in _FOR_OWN_TASKS.items()}
+
+
+def _rates(model: PretrainedModel) -> ByMethod:
+    """With Adam, a step changes a layer's output in proportion to its width, so a wider model takes smaller ones."""
+    sizes: dict[str, Any] = dict(model.sizes)
+    is_like_t5 = not model.huggingface or "t5" in model.huggingface.definition["model_type"]
+    rates, width = _RATES_OF_T5 if is_like_t5 else _RATES, sizes.get("d_model", _DEFAULTS.model.d_model)
+    rates = {method: float(f"{rate * min(1, _WIDEST_SEARCHED / width):.2g}") for method, rate in rates.items()}
+    return ByMethod(rates | {"gradual_unfreezing": rates["full"]})
 
 
 def pretrained_model(stacked: Layer) -> PretrainedModel | None:
@@ -65,10 +108,10 @@ def fitted(stacked: Layer) -> Layer:
     if not (blamed := stacked.get(_KEY if model else "model.architecture")):
         return stacked
     architecture = dict(model.sizes).get("architecture") if model else blamed.value
-    named, fitting = stacked.get(_OBJECTIVE), dict(stacked)
-    if architecture == "encoder_only" and (not named or named.value == "bert_style"):
-        fitting[_OBJECTIVE] = Assignment("masked_lm", (named or blamed).node)
-    elif model and not named and (model.sentinels <= 1 or (model.wrapped and architecture == "decoder_only")):
+    objective, fitting = stacked.get(_OBJECTIVE), dict(stacked)
+    if architecture == "encoder_only" and (not objective or objective.value == "bert_style"):
+        fitting[_OBJECTIVE] = Assignment("masked_lm", (objective or blamed).node)
+    elif model and not objective and (model.sentinels <= 1 or (model.wrapped and architecture == "decoder_only")):
         is_like_bart = model.sentinels and architecture == "encoder_decoder"
         fitting[_OBJECTIVE] = Assignment("bart" if is_like_bart else "lm", blamed.node)
     if model and (huggingface := model.huggingface) and huggingface.positions:

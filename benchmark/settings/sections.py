@@ -171,6 +171,9 @@ class ObjectiveSettings:
         return OBJECTIVES[self.name](**options)
 
 
+BUDGET_UNITS = ("steps", "tokens", "epochs", "flops", "bytes")
+
+
 @dataclass(frozen=True)
 class Budget:
     steps: Annotated[int, Above(0)] | None = None
@@ -183,12 +186,16 @@ class Budget:
     """Floating-point operations, or `baseline` for as many as the baseline's stage has."""
     bytes: Annotated[int, Above(0)] | None = None
     """In pre-training, bytes of the corpus's text, which is then the same for every tokenizer."""
+    min_steps: Count | None = None
+    """Beside `epochs`, the fewest steps, for data so small that its passes would be over too soon."""
 
     def __post_init__(self) -> None:
         check(self)
-        if sum(amount is not None for amount in vars(self).values()) != 1:
+        if sum(getattr(self, unit) is not None for unit in BUDGET_UNITS) != 1:
             message = "a budget is one of steps, tokens, bytes, flops or epochs. Give exactly one."
             raise SettingError(message, *vars(self))
+        if self.min_steps and not self.epochs:
+            raise SettingError("min_steps is for a budget in epochs. Remove it.", "min_steps")
 
     @property
     def amount(self) -> tuple[str, Any]:
@@ -336,6 +343,8 @@ class Finetuning:
     """The rank of LoRA's updates, with that method."""
     lora_alpha: Positive = 16.0
     """LoRA's updates are scaled by lora_alpha / lora_rank."""
+    lora_modules: tuple[str, ...] | None = None
+    """The matrices that LoRA updates, by the ends of their names, such as [q_proj, v_proj]. Unset: all."""
     budget: Budget = field(default_factory=lambda: Budget(steps=2**18))
     batch_size: BatchSize = 128
     """Examples in a step, over all devices."""

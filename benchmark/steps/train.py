@@ -1,12 +1,12 @@
 """The one training step, for pre-training and fine-tuning alike. `training/` has its parts."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict
 
-from benchmark.canonical import INLINE, UNHASHED, Frozen, digest, stored_as
+from benchmark.canonical import INLINE, UNHASHED, Frozen, canonical, digest, stored_as
 from benchmark.errors import Interrupted, OutOfMemory
 from benchmark.metrics.task_scores import Scoring
 from benchmark.settings.sections import Budget
@@ -178,7 +178,7 @@ class TrainSpec(CostSpec, Spec[TrainResult]):
                 heads=list(dict.fromkeys(task.head for task in self.tasks if task.head)),
                 checkpoint_activations=self.checkpoint_activations,
                 compiled_shapes=("dynamic" if self.tasks else "static") if self.compile else None,
-                **(asdict(self.lora) if self.lora else {}),
+                **(canonical(self.lora) if self.lora else {}),
             )
             if callback.first_step:
                 callback.restore_weights(module.model)

@@ -1,5 +1,6 @@
 """What every architecture offers to training and prediction."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -110,8 +111,23 @@ class Architecture(nn.Module, ABC):
         return summed_loss(self(batch), batch.labels_N, self.config.z_loss)
 
     def layer_matrices(self) -> list[nn.Module]:
-        """Those that LoRA updates."""
+        """Those that LoRA can update."""
         return []
+
+    def lora_matrices(self, modules: Sequence[str] | None) -> dict[str, Any]:
+        """By name, those that end in one of `modules`, as peft matches them, or else all."""
+        matrices = set(self.layer_matrices())
+        named = {name: module for name, module in self.named_modules() if module in matrices}
+        if modules is None:
+            return named
+        endings = [f".{ending}" for ending in modules]
+        for ending in (each for each in endings if not any(f".{name}".endswith(each) for name in named)):
+            known = ", ".join(dict.fromkeys(re.sub(r".*\.\d+\.", "", name) for name in named))
+            message = (
+                f'no matrix of this model\'s layers is named "{ending[1:]}". Give one of these, or its end: {known}.'
+            )
+            raise SettingError(message, "lora_modules")
+        return {name: module for name, module in named.items() if f".{name}".endswith(tuple(endings))}
 
     def layers_from_top(self) -> list[list[list[nn.Parameter]]]:
         """By stack and layer, for gradual unfreezing."""

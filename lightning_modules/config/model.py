@@ -251,13 +251,22 @@ class ModelConfig:
             return in_embeddings + _recurrent_parameters(self)
         return in_embeddings + transformer_parameters(self, adapter_size or self.adapters)
 
+    def lora_share(self, rows: int | Rows, modules: Sequence[str]) -> float:
+        """The size of LoRA's updates to these matrices, against that on all. An unknown one is a SettingError."""
+        import torch
+
+        with torch.device("meta"):
+            model = self.build(rows)
+        chosen, everything = (model.lora_matrices(each).values() for each in (modules, None))
+        return sum(sum(each.weight.shape) for each in chosen) / sum(sum(each.weight.shape) for each in everything)
+
     def training_flops(
         self,
         rows: int | Rows,
         input_tokens: float,
         target_tokens: float,
         adapter_size: int | None = None,
-        lora_rank: int | None = None,
+        lora_rank: float | None = None,
     ) -> float:
         """The matrix products of one example's forward and backward pass, at two operations a multiply-add.
 

@@ -3,7 +3,7 @@
 LoRA (Hu et al. 2022) goes through peft: each matrix of the layers gets a trained update of low rank.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import Tensor, nn
@@ -12,16 +12,15 @@ from lightning_modules.architectures.architecture import Architecture
 from lightning_modules.transformer.blocks.feed_forward import Adapter
 
 
-def add_lora(model: Architecture, rank: int, alpha: float) -> None:
+def add_lora(model: Architecture, rank: int, alpha: float, modules: Sequence[str] | None = None) -> None:
     """It adds nothing until it is trained."""
     from peft import LoraConfig
     from peft.tuners.lora import LoraModel
 
-    matrices = set(model.layer_matrices())
-    names = [name for name, module in model.named_modules() if module in matrices]
+    matrices = model.lora_matrices(modules)
     # GPT-2 stores its matrices transposed.
-    transposed = not all(isinstance(matrix, nn.Linear) for matrix in matrices)
-    settings: Any = {"r": rank, "lora_alpha": alpha, "target_modules": names, "fan_in_fan_out": transposed}
+    transposed = not all(isinstance(matrix, nn.Linear) for matrix in matrices.values())
+    settings: Any = {"r": rank, "lora_alpha": alpha, "target_modules": [*matrices], "fan_in_fan_out": transposed}
     # peft would take our `config` for one of transformers.
     holder: Any = nn.Module()
     holder._modules = model._modules

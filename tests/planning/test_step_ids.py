@@ -153,6 +153,7 @@ DEPENDENT_CHANGES = {
     "finetune.mixture.tasks": ({"tasks": [TASK, LABELLED]}, "all", FINETUNE),
     "finetune.adapter_size": ({"finetune.method": "adapters"}, 3, FINETUNE),
     "finetune.lora_rank": ({"finetune.method": "lora"}, 3, FINETUNE),
+    "finetune.lora_modules": ({"finetune.method": "lora"}, ["query"], FINETUNE),
     "finetune.lora_alpha": ({"finetune.method": "lora"}, 3, FINETUNE),
     "finetune.phrasings": ({"tasks": [TASK | {"phrasings": ["{text}?"]}]}, 0, TASK_DATA),
     "evaluate.phrasings": ({"tasks": [TASK | {"phrasings": ["{text}?"]}]}, 0, SCORED_DATA),
@@ -195,6 +196,7 @@ def changed(before, after):
 def test_every_setting_is_tried_here():
     leaves = {key for key in KEYS if not any(other.startswith(f"{key}.") for other in KEYS)}
     leaves -= {"pretrain.corpus.filter.name", "finetune.budget.bytes"}  # in test_corpus_settings.py
+    leaves -= {"pretrain.budget.min_steps", "finetune.budget.min_steps"}  # in test_pretrained_training.py
     elsewhere = ("model.pretrained", "model.chat_template")  # in test_pretrained.py and test_chat_models.py
     assert leaves == {*CHANGES, *DEPENDENT_CHANGES, "tasks", *elsewhere}
 

@@ -6,11 +6,13 @@ import re
 import pytest
 
 from benchmark import InputError
+from benchmark.settings.sections import Budget
 from benchmark.steps.prepare.tokenizer import CopiedTokenizerSpec
 from benchmark.sweep.sweep import open_sweep
 from tests.support.harness import ROOT
 from tests.support.t5_models import T5_SMALL, cached_or_skip, tiny_t5
 
+FULL, LORA = 3e-4, 3e-3  # for a T5, as docs/pretrained_models.md has them
 UNTRAINED = {"pretrain": None, "finetune": None}
 
 
@@ -27,10 +29,10 @@ def plan(project, tmp_path):
 
 
 def test_a_pretrained_model_replaces_the_scales_sizes_tokenizer_and_rates(plan):
-    found = plan({"model": {"pretrained": "one", "dropout": 0.2}})
+    found = plan({"model": {"pretrained": "one", "dropout": 0.2}, "pretrain": {}})
     model, finetune = found.arm.settings.model, found.arm.settings.finetune
     assert (model.d_model, model.encoder_depth, model.decoder_depth, model.dropout) == (32, 3, 2, 0.2)
-    assert (finetune.optimizer.name, finetune.optimizer.lr, finetune.input_length) == ("adafactor", 0.001, 512)
+    assert (finetune.optimizer.name, finetune.optimizer.lr, finetune.input_length) == ("adamw", FULL, 512)
     pretrain = found.runs[0].training()["pretrain"]
     assert pretrain.inputs["start"].spec.action == "released"
     assert isinstance(pretrain.inputs["tokenizer"].spec, CopiedTokenizerSpec)
@@ -79,7 +81,61 @@ def test_t5_small_gives_the_scores_that_it_gives_in_transformers(project):
 
 
 def test_a_pretrained_model_keeps_the_budgets_that_the_scale_gives_its_tasks(plan):
-    arm = plan({"model.pretrained": "one"}).arm
+    arm = plan({"model.pretrained": "one", "pretrain": {}}).arm
     stages = [arm.settings_for(task).finetune for task in arm.tasks]
-    assert {(stage.budget.steps, stage.optimizer.lr) for stage in stages} == {(48, 0.001)}
+    assert {(stage.budget.steps, stage.optimizer.lr) for stage in stages} == {(48, FULL)}
     assert arm.settings.pretrain.length_warmup == 0
+
+
+@pytest.mark.parametrize(
+    ("arm", "keys", "pretrains"),
+    [
+        ({"finetune.method": "lora"}, {}, False),
+        ({"pretrain": {}}, {}, True),
+        ({"pretrain.corpus": "snippets"}, {}, True),
+        ({}, {"settings": {"pretrain.budget.steps": 5}}, True),
+        ({}, {"settings": {"pretrain": None, "pretrain.budget.steps": 5}}, False),
+    ],
+)
+def test_it_is_pre_trained_further_only_if_asked(plan, arm, keys, pretrains):
+    assert ("pretrain" in plan({"model.pretrained": "one"} | arm, **keys).runs[0].training()) == pretrains
+
+
+def test_a_pretrained_baseline_leaves_the_other_arms_the_corpuss_tokenizer(plan):
+    def fingerprint(baseline):
+        return plan({}, arms={"first": baseline, "it": {"pretrain": None}}).runs[0].fingerprint
+
+    assert fingerprint({"model.pretrained": "one"}) == fingerprint({})
+
+
+@pytest.mark.parametrize(
+    ("shared", "arm", "expected"),
+    [
+        ({}, {"finetune.method": "lora"}, ("adamw", LORA)),
+        ({}, {"for_task.gap.finetune.method": "lora"}, ("adamw", LORA)),
+        ({"finetune.optimizer.lr": {"times": 2}}, {"finetune.method": "lora"}, ("adamw", 2 * LORA)),
+        ({"finetune.optimizer.lr": 0.5}, {"finetune.method": "lora"}, ("adamw", 0.5)),
+        ({}, {"finetune.optimizer": "adafactor"}, ("adafactor", 0.001)),
+    ],
+)
+def test_the_rate_follows_the_method_unless_it_is_set(plan, shared, arm, expected):
+    found = plan({"model.pretrained": "one"} | arm, settings=shared).arm
+    optimizer = found.settings_for(found.tasks[-1]).finetune.optimizer
+    assert (optimizer.name, optimizer.lr) == expected
+
+
+def test_a_model_twice_as_wide_as_those_searched_gets_half_the_rate(plan, tmp_path):
+    config = tmp_path / "one/config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"d_model": 1536}))
+    assert plan({"model.pretrained": "one"}).arm.settings.finetune.optimizer.lr == FULL / 2
+
+
+@pytest.mark.parametrize(
+    ("arm", "expected"),
+    [({}, Budget(epochs=3, min_steps=100)), ({"finetune.budget.epochs": 1}, Budget(epochs=1))],
+)
+def test_a_task_of_ones_own_is_trained_for_epochs(plan, arm, expected):
+    own = {"name": "Own", "train": "project/train.jsonl", "input": "{text}", "target": "{reversed}"}
+    found = plan({"model.pretrained": "one"} | arm, settings={"tasks": [own, "gap"]}).arm
+    mine, catalogues = (found.settings_for(task).finetune for task in found.tasks)
+    assert (mine.budget, mine.batch_size, catalogues.batch_size) == (expected, 16, 24)

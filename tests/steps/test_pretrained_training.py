@@ -10,6 +10,7 @@ import transformers as hf
 
 import benchmark
 from benchmark import InputError
+from benchmark.cli.views.plan import plan_data, plan_lines
 from benchmark.errors import Interrupted
 from benchmark.steps.step import lineage
 from benchmark.steps.training import checkpoints
@@ -20,6 +21,7 @@ from tests.support.pretrained_models import load_ours, save_tiny
 from tests.support.t5_models import FLAN_T5_SMALL, cached_or_skip
 
 LAST = {"finetune.selection": "last", "pretrain": None}
+LORA = {"finetune.method": "lora"}
 LABELLED = [TINY_SETTINGS["tasks"][0] | {"target": "{kind}", "labels": ["a", "b"], "metrics": ["accuracy"]}]
 
 
@@ -57,6 +59,32 @@ def test_a_method_changes_only_its_own_weights(bench, name, method):
         assert changed == {key for key in in_layers if "relative_attention_bias" not in key}
         assert name == "bert" or bench.make(step)["parameters"] == bench.make(step.inputs["start"])["parameters"]
         assert max(torch.linalg.matrix_rank(after[key] - before[key], atol=1e-6) for key in changed) <= 8
+
+
+@pytest.mark.parametrize(("name", "modules"), [("gpt2", ["attn.c_proj"]), ("mt5", ["query", "value"])])
+def test_lora_changes_only_the_chosen_matrices(bench, name, modules):
+    step = last_training(bench.plan(LAST | tiny(bench, name) | LORA | {"finetune.lora_modules": modules})["it"])
+    before, after = bench.weights(step.inputs["start"]), bench.weights(step)
+    chosen = {key for key in before if key.endswith(tuple(f".{module}.weight" for module in modules))}
+    assert {key for key in before if not before[key].equal(after[key])} == chosen
+    assert bench.make(step)["trained_parameters"] == len(chosen) * 8 * (32 + 32) > 0
+
+
+@pytest.mark.parametrize(("least", "steps"), [(2, 3), (5, 5)])
+def test_epochs_take_at_least_min_steps(bench, least, steps):
+    stage = {"train_limit": 12, "budget": {"epochs": 1, "min_steps": least}}  # in batches of 4
+    assert bench.make(last_training(bench.plan(LAST | {"finetune": stage})["it"]))["steps"] == steps
+
+
+def test_the_plan_describes_the_model_as_transformers_does(bench):
+    bench.plan(LAST | (settings := tiny(bench, "gpt2")))
+    folder, described = settings["model.pretrained"], plan_data(bench.sweep, costs=False)["arms"]["it"]["settings"]
+    theirs, tokenizer = hf.AutoModelForCausalLM.from_pretrained(folder), hf.AutoTokenizer.from_pretrained(folder)
+    assert described["tokenizer"] == {"pretrained": folder, "vocab_size": len(tokenizer)}
+    assert described["model"].items() >= {"type": "gpt2", "decoder_layers": 2, "max_positions": 192}.items()
+    assert not described["model"].keys() & {"layers", "feed_forward", "positions", "norm", "d_ff"}
+    lines = "\n".join(plan_lines(bench.sweep, bench.project.folder, costs=False))
+    assert f"gpt2 decoder_only, 2 layers of width 32, {theirs.num_parameters():,} parameters" in lines
 
 
 def test_merged_lora_weights_compute_what_was_trained():
@@ -140,6 +168,8 @@ def test_a_model_goes_on_with_its_own_objective_and_lengths_that_fit(bench, name
         ("roberta", {"finetune.input_length": 193}, "is 193, but the model's 192 positions leave room for 191"),
         ("gpt2", {"finetune.input_length": 150, "evaluate.max_length": 50}, "positions leave room for 42"),
         ("bart", {"finetune.scheduled_sampling": 0.5}, "needs one of our own decoders"),
+        ("gpt2", LORA | {"finetune.lora_modules": "proj"}, 'named "proj". .*: attn.c_attn, attn.c_proj, mlp.c_fc'),
+        ("gpt2", {"finetune.budget": {"steps": 4, "min_steps": 9}}, "min_steps is for a budget in epochs"),
         ("bart", {"finetune.optimizer": "muon"}, "Use adafactor or adamw"),
     ],
 )

@@ -8,7 +8,7 @@ from typing import Any
 
 from benchmark.errors import InputError
 from benchmark.experiment.arms import Arm
-from benchmark.experiment.listing import nested_settings, spelt_differences
+from benchmark.experiment.listing import main_differences, nested_settings
 from benchmark.launchers.launcher import place
 from benchmark.launchers.slurm.submission import request_for
 from benchmark.planning.models import adapter_size, config_of, planned_rows
@@ -77,13 +77,14 @@ def plan_lines(sweep: Sweep, reports: Path, costs: bool) -> Iterator[str]:
     for arm in arms[:MOST_ARMS_LISTED]:
         own = sweep.plans.get(experiment.axes.baseline_of(arm.name, baseline.name))
         is_baseline = own is not None and own.arm is arm
-        changed = spelt_differences(arm, own.arm if own and not is_baseline else baseline)
+        changed = main_differences(arm, own.arm if own and not is_baseline else baseline)
         what = changed or "the same settings as the baseline"
         what = "the baseline" + f" of its level, with {changed}" * bool(changed) if is_baseline else what
         row = experiment.paper and experiment.paper.rows.get(arm.name)
         yield f"{'*' if is_baseline else ' '} {arm.name:<{width}}  {what}" + f' (the paper\'s "{row}")' * bool(row)
     if len(arms) > MOST_ARMS_LISTED:
         yield f"  and {len(arms) - MOST_ARMS_LISTED:,} more, which --json lists"
+    yield from dict.fromkeys(line for arm in arms if not script for line in _pretrained_lines(arm))
     if costs and not script:
         yield from cost_lines(sweep, list(sweep.plans.values())[:MOST_ARMS_LISTED])
     counts = Counter((row["kind"], row["done"]) for row in sweep.step_rows())
@@ -105,6 +106,19 @@ def plan_lines(sweep: Sweep, reports: Path, costs: bool) -> Iterator[str]:
     yield f"\n{_whereabouts(sweep)}"
     yield f"Workspace: {sweep.workspace.root}"
     yield f"Report: {report_folder(sweep, reports)}"
+
+
+def _pretrained_lines(arm: Arm) -> Iterator[str]:
+    if not (pretrained := arm.pretrained_model):
+        return
+    model, described = arm.settings.model, nested_settings(arm)
+    layers = " + ".join(str(depth) for depth in (model.encoder_depth, model.decoder_depth) if depth)
+    kind = " ".join(filter(None, [described["model"].get("type"), model.architecture]))
+    yield (
+        f"\n{model.pretrained}: {kind}, {layers} layers of width {model.d_model:,}, "
+        f"{config_of(arm).parameter_count(planned_rows(arm)):,} parameters. It brings its own tokenizer, "
+        f"for {described['tokenizer']['vocab_size']:,} ids{', and its chat template' * pretrained.is_chat}."
+    )
 
 
 def _whereabouts(sweep: Sweep) -> str:

@@ -17,6 +17,7 @@ from lightning_modules.vocabulary import EOS, UNKNOWN
 WITHOUT_TEMPLATE = "set model.chat_template: false"
 # They end differently, so that what follows all of them is the template's alone.
 _QUESTIONS = ("a", "Why?", "1", "b ", "c\n", "é)", "d.")
+_PLAINEST = [Message(USER, _QUESTIONS[0])]
 _ANSWER, _INSTRUCTION = "Perhaps", "Be brief"
 _PRIVATE_USE = 0xE000
 
@@ -32,7 +33,7 @@ class ChatTemplate:
         self._names = re.compile(f"({names or '(?!)'})")
         self._takes_system = True
         try:
-            probe = self._text([Message(SYSTEM, _INSTRUCTION), Message(USER, _QUESTIONS[0])])
+            probe = self._text([Message(SYSTEM, _INSTRUCTION), *_PLAINEST])
         except InputError:
             probe = ""
         self._takes_system = _INSTRUCTION in probe
@@ -43,7 +44,7 @@ class ChatTemplate:
         shared = takewhile(lambda ids: len(set(ids)) == 1, zip(*map(reversed, prompts), strict=False))
         after = tuple(ids[0] for ids in shared)[::-1]
         before = plain.before if tuple(prompts[0][: len(plain.before)]) == plain.before else ()
-        _, answer = self.exchange([Message(USER, _QUESTIONS[0])], _ANSWER)
+        _, answer = self.exchange(_PLAINEST, _ANSWER)
         ending = takewhile(lambda at: _ANSWER in self._tokenizer.decode(answer[:at]), reversed(range(len(answer))))
         end = next((answer[at] for at in sorted(ending) if answer[at] in self._special.values()), plain.end)
         pad, unknown = (ABSENT if each == end else each for each in plain.special[::2])
@@ -55,12 +56,13 @@ class ChatTemplate:
 
     def exchange(self, messages: Sequence[Message], answer: str) -> tuple[list[int], list[int]]:
         """The prompt, and all that the template writes after it for that answer."""
-        messages, mark = self._escaped([*messages, Message(ASSISTANT, answer)])
-        asked, answered = self._text(messages[:-1]), self._text(messages, asks=False)
+        escaped, mark = self._escaped([*messages, Message(ASSISTANT, answer)])
+        asked, answered = self._text(escaped[:-1]), self._text(escaped, asks=False)
         if not answered.startswith(asked):
-            raise InputError(
-                f"the chat template does not put an answer straight after its prompt, so {WITHOUT_TEMPLATE}."
-            )
+            if list(messages) == _PLAINEST:
+                raise InputError(f"the chat template does not put an answer after its prompt, so {WITHOUT_TEMPLATE}.")
+            # Some write the system prompt only into a last message of the user. A model must learn what it is asked.
+            return self._ids(asked, mark), self.exchange(_PLAINEST, answer)[1]
         prompt, whole = self._ids(asked, mark), self._ids(answered, mark)
         if whole[: len(prompt)] == prompt:
             return prompt, whole[len(prompt) :]

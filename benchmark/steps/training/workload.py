@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, lru_cache
 from statistics import fmean
 from typing import Any, NamedTuple, Self
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from benchmark.canonical import UNHASHED
 from benchmark.errors import InputError
 from benchmark.settings.sections import Budget, ObjectiveSettings, TaskMixture
 from benchmark.steps.model import Length, ModelSpec, or_measured
@@ -99,6 +100,9 @@ class TaskSpec:
 class LoraSpec:
     lora_rank: int
     lora_alpha: float
+    lora_modules: tuple[str, ...] | None = None
+    share: float = field(default=1.0, metadata=UNHASHED)
+    """Of the size that the updates would have on all matrices."""
 
 
 @dataclass(frozen=True)
@@ -191,7 +195,7 @@ class Workload:
             return round(budget.bytes / (self.examples_per_step * self._mean("text"))) or 1
         if budget.epochs:
             examples = budget.epochs * sum(load.examples for load in self.loads)
-            return math.ceil(round(examples / self.examples_per_step, 9)) or 1
+            return max(math.ceil(round(examples / self.examples_per_step, 9)), budget.min_steps or 1)
         return budget.steps or round(float(budget.flops or 0) / self.flops_per_step) or 1
 
     def _mean(self, field: str) -> float:
@@ -233,7 +237,7 @@ def _shares_of_pieces(warmup: float, input_length: int) -> dict[int, float]:
 
 
 def _mean_flops(spec: CostSpec, embedding_rows: Rows, lengths: Lengths) -> float:
-    model, added = spec.model, (spec.adapter_size, spec.lora.lora_rank if spec.lora else None)
+    model, added = spec.model, (spec.adapter_size, spec.lora.lora_rank * spec.lora.share if spec.lora else None)
     passes = 4 / 3 if spec.sampling else 1  # scheduled sampling goes forward twice, and back costs as much again
     return passes * fmean(model.training_flops(embedding_rows, *pair, *added) for pair in lengths)
 
