@@ -19,6 +19,7 @@ EXPERIMENTS, DATA, COMMANDS, INSTRUCTIONS = (
 )
 FILES = {
     "notes.txt": "a note\n",
+    "chats.jsonl": '{"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}\n',
     "train.csv": "subject,body,queue\nRefund,Charged twice,billing\n",
     "dev.csv": "subject,body,queue\nLogin,It fails,support\n",
     **{f"{split}.{language}": f"{split} {language}\n" for split in ("train", "dev") for language in ("de", "en")},
@@ -29,6 +30,10 @@ FILES = {
     "text", re.findall(r"```yaml\n(.*?)```", EXPERIMENTS + DATA + INSTRUCTIONS, re.S), ids=lambda text: text[:30]
 )
 def test_an_example_file_plans_without_a_warning(tmp_path, text):
+    for model in re.findall(r"model.pretrained: (\S+)", text):
+        from tests.support.t5_models import cached_or_skip  # which imports torch
+
+        cached_or_skip(model)
     for name, content in (FILES | {"example.yaml": text}).items():
         (tmp_path / name).write_text(content)
     done = Project(tmp_path).command("plan", "example.yaml", "--json")

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import yaml
 
-from benchmark.settings.keys import KEYS, field_name
+from benchmark.settings.keys import KEYS, STAGES, field_name
 from benchmark.settings.sections import Settings
 from lightning_modules.config.optimizer import OPTIMIZERS
 from lightning_modules.objectives import OBJECTIVES
@@ -22,7 +22,10 @@ def table(text):
 
 
 def test_every_key_is_listed_with_its_default():
-    listed = {key: yaml.safe_load(default) for key, (default, _) in table(KEYS_PART).items()}
+    listed = {}
+    for key, (*defaults, _) in table(KEYS_PART).items():
+        keys = [key] if len(defaults) == 1 else [f"{stage}.{key}" for stage in STAGES]
+        listed |= dict(zip(keys, map(yaml.safe_load, defaults), strict=True))
     leaves = [key for key in KEYS if key != "tasks" and not is_dataclass(KEYS[key].kind)]
     assert listed == {key: attrgetter(".".join(map(field_name, key.split("."))))(Settings()) for key in leaves} | {
         "tasks": "the scale's"
