@@ -26,7 +26,10 @@ _READ_BY_MULTI_TASK_PRETRAINING = (*OF_MIXED_TASKS, "finetune.selection.")
 _BY_CORPUS = ("pretrain.mixture.corpora", "pretrain.mixture.weights", "pretrain.mixture.tokens")
 _OF_CORPORA = ("pretrain.objective.", "pretrain.input_length", "pretrain.length_warmup", *_BY_CORPUS)
 _OF_DECODING = ("finetune.shots", "finetune.rationale", "evaluate.shots", "evaluate.beams", "evaluate.rank_labels")
-_OF_CHECKS = ("finetune.patience", *(f"finetune.selection.{key}" for key in ("by", "checks", "every", "limit")))
+_OF_CHECKS = (
+    "finetune.patience",
+    *(f"finetune.selection.{key}" for key in ("by", "checks", "every", "limit", "start")),
+)
 
 
 def beaten(flags: Sequence[Layer], arms: Sequence[Arm], searched: Collection[str]) -> Iterator[str]:

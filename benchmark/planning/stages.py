@@ -251,6 +251,7 @@ class Stages:
             every=selection.every,
             limit=selection.limit,
             patience=patience,
+            start=selection.start,
             validations=tuple(validations),
         )
         return spec, all_sets, checks

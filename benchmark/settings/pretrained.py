@@ -31,6 +31,7 @@ _FINETUNING = {
     "finetune.optimizer.schedule": "linear",
     "finetune.optimizer.warmup_steps": 10,
     "finetune.optimizer.clip": 1.0,
+    "finetune.selection.start": True,  # a few examples can only harm a model that knows the task already
 }
 # From the search in docs/pretrained_models.md. T5's weights are far larger than the others', and so take larger steps.
 _RATES_OF_T5 = {"full": 3e-4, "lora": 3e-3, "adapters": 1e-3}

@@ -261,6 +261,8 @@ class Selection:
     """Steps between them, in place of `checks`."""
     limit: Count | None = None
     """Each is tried on a fixed random sample of this many examples."""
+    start: bool = False
+    """The weights before the first step are tried too, and stay if no checkpoint beats them."""
 
     def __post_init__(self) -> None:
         check(self)

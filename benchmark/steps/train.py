@@ -96,6 +96,7 @@ class SelectionSpec(Frozen):
     every: int | None = None
     limit: int | None
     patience: int | None
+    start: bool = False
     validations: tuple[ValidationSpec, ...] = field(metadata=stored_as("judges"))
     """One for each task."""
 

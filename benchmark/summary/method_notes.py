@@ -123,6 +123,12 @@ def _selection(sweep: Sweep, runs: list[Run]) -> Iterator[str]:
     }
     if early := [result.steps for result in results.values() if result.steps < result.budget_steps]:
         yield f"finetune.patience ended {len(early):,} of {len(results):,} trainings early, after {span(early)} steps."
+    chosen = [(run.arm.name, result) for run in sweep.runs() for _, result in finished_training(sweep, run)]
+    if unchanged := [arm for arm, result in chosen if 0 in (result.chosen, *(result.chosen_by_task or ()))]:
+        yield (
+            f"In {len(unchanged):,} of the trainings of {some_of(list(dict.fromkeys(unchanged)))}, no checkpoint beat "
+            "the starting weights, so those are scored. Training did not help, or its rate is too high."
+        )
 
 
 def _way_of_choosing(run: Run, task: Task) -> str:

@@ -110,6 +110,7 @@ CHANGES = {
     "finetune.selection.by": ("metrics", FINETUNE),
     "finetune.selection.checks": (3, FINETUNE),
     "finetune.selection.every": (3, FINETUNE),
+    "finetune.selection.start": (True, FINETUNE),
     "finetune.selection.limit": (3, FINETUNE),
     "ensemble.members": (2, PREDICT),
     "evaluate.beams": (2, PREDICT),

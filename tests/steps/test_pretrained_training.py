@@ -14,6 +14,7 @@ from benchmark.cli.views.plan import plan_data, plan_lines
 from benchmark.errors import Interrupted
 from benchmark.steps.step import lineage
 from benchmark.steps.training import checkpoints
+from benchmark.summary import method_notes
 from lightning_modules import ModelConfig, OptimizerConfig, Pair, Seq2SeqModule
 from lightning_modules.finetuning.methods import merged_weights
 from tests.support.harness import TINY_SETTINGS
@@ -85,6 +86,20 @@ def test_the_plan_describes_the_model_as_transformers_does(bench):
     assert not described["model"].keys() & {"layers", "feed_forward", "positions", "norm", "d_ff"}
     lines = "\n".join(plan_lines(bench.sweep, bench.project.folder, costs=False))
     assert f"gpt2 decoder_only, 2 layers of width 32, {theirs.num_parameters():,} parameters" in lines
+
+
+@pytest.mark.parametrize(("wanted", "is_kept"), [("#", False), ("zyxwvuts" * 4, True)])
+def test_the_starting_weights_stay_if_training_only_harms_them(bench, monkeypatch, wanted, is_kept):
+    bench.write("train.jsonl", [{"text": f"{number}", "reversed": "#"} for number in range(20)])
+    bench.write("validation.jsonl", [{"text": "a", "reversed": wanted}])
+    stage = {"optimizer.lr": 0.1, "selection": {"split": "validation", "by": "nll"}}
+    run = bench.plan(tiny(bench, "gpt2", initializer_range=0.02) | {"pretrain": None, "finetune": stage})["it"]
+    interrupt(bench, step := last_training(run), monkeypatch)
+    before, after = bench.weights(step.inputs["start"]), bench.weights(step)
+    assert [check["step"] for check in bench.make(step)["checks"]] == [0, 3, 6]
+    assert all(before[key].equal(after[key]) for key in before) == is_kept
+    bench.make(*run.scores.values())
+    assert any("no checkpoint beat" in note for note in method_notes._selection(bench.sweep, [run])) == is_kept
 
 
 def test_merged_lora_weights_compute_what_was_trained():

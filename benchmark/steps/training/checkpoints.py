@@ -86,6 +86,8 @@ class CheckpointCallback(Callback):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.first_step:
             trainer.optimizers[0].load_state_dict(self._saved.pop("optimizer"))
+        elif self._selector and self._selector.is_due(0):
+            self._selector.check(cast(Architecture, pl_module.model), 0)
         if ranks.RANK == 0:
             with replacing(self._folder / PROGRESS) as file:
                 file.write("".join(json.dumps(point) + "\n" for point in self.curve).encode())

@@ -69,6 +69,8 @@ class Selector:
         self._kept_for_resuming: set[int] = set()
 
     def is_due(self, step: int) -> bool:
+        if not step:
+            return self._spec.start
         if every := self._spec.every:
             return step % every == 0 or step == self._steps
         checks = self._spec.checks or 1
