@@ -10,6 +10,9 @@ from benchmark.data.spelling import normal_form
 OUTSIDE = "O"
 NO_ENTITY = "none"
 TYPE_NAME = re.compile(r"(?:[a-zA-Z0-9_-]|[^\x00-\x7f\s])+")  # \w lacks the vowel signs of scripts such as Hindi's
+PLACES = {"B": "B", "I": "I", "S": "B", "U": "B", "E": "I", "L": "I"}
+"""What a tag's first letter is in BIO. The others are of BIOES and BILOU."""
+TAG = re.compile(rf"{OUTSIDE}|[{''.join(PLACES)}]-\S+")
 _NEXT_ENTITY = re.compile(rf";\s*(?={TYPE_NAME.pattern}: )")
 
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from benchmark.data.readers.records import AS_STORED
 from benchmark.experiment.arms import Arm
 from benchmark.settings.keys import STAGES, key_name
 from benchmark.settings.pretrained import brings
@@ -126,7 +127,9 @@ def _definition(task: Task) -> dict[str, Any]:
     if task.messages:
         del template["input"], template["target"]
     others = ("messages", "entities", "extractive", "phrasings", "rationale", "family", "other_targets")
-    template |= {key: value for key in others if (value := getattr(task, key))}
+    template |= {key: value for key in (*others, "no_answer", "answer_after") if (value := getattr(task, key))}
+    for naming in {files.naming for files in task.splits.values()} - {AS_STORED}:
+        template["columns"] = naming.header or dict(naming.renamed)
     return template | {split: list(map(str, files.paths)) for split, files in task.splits.items() if not files.packaged}
 
 

@@ -166,7 +166,8 @@ class Sources:
         if files.packaged:
             return PlannedSource(SourceSpec(PackagedFile(str(files.paths[0])), place), {"reviews": self._reviews})
         contents = tuple((file_format(path), self._file_hash(path)) for path in files.paths)
-        return PlannedSource(SourceSpec(LocalFiles(contents, files.columns, encoding, files.paths), place), {})
+        stored = LocalFiles(contents, files.columns, encoding, files.paths, files.naming)
+        return PlannedSource(SourceSpec(stored, place), {})
 
     def _pinned(self, sources: Iterable[HubSplit], place: str, wanted: str | None) -> dict[str, Step]:
         """The steps that record each data set's revision. One that fails lists the files to replace them all."""

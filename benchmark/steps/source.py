@@ -17,7 +17,7 @@ from benchmark.data.corpus.interleaving import interleave
 from benchmark.data.corpus.shuffling import shuffled
 from benchmark.data.readers.files import Files, content_hash, records
 from benchmark.data.readers.hub import HubSplit, read_hub, shard_count
-from benchmark.data.readers.records import Record
+from benchmark.data.readers.records import AS_STORED, Naming, Record
 from benchmark.errors import InputError, blamed_on
 from benchmark.steps.fetching import HubResult, hub_input
 from benchmark.steps.step import Job
@@ -35,6 +35,7 @@ class LocalFiles:
     parallel: tuple[str, ...] | None
     encoding: str
     paths: tuple[Path, ...] = field(metadata=UNHASHED)
+    naming: Naming = AS_STORED
 
 
 @dataclass(frozen=True)
@@ -151,8 +152,8 @@ class Source:
         self._job, self.spec, self.place, self._sample_bytes = job, spec, spec.place, sample_bytes
         self._files, self._encoding, self._hub, self._parts = Files(()), "utf-8", None, []
         match spec.files:
-            case LocalFiles(_, parallel, encoding, paths):
-                self._files, self._encoding = Files(paths, parallel), encoding
+            case LocalFiles(_, parallel, encoding, paths, naming):
+                self._files, self._encoding = Files(paths, parallel, naming=naming), encoding
             case PackagedFile(name):
                 self._files = Files((job.input("reviews") / name,))
             case HubFiles(hub):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from benchmark.canonical import stored_as
 from benchmark.data.entities import Mark
-from benchmark.data.readers.columns import Nested, texts_of
+from benchmark.data.readers.columns import Absent, Nested, texts_of
 from benchmark.data.readers.records import Record
 from benchmark.data.spelling import HIDDEN, as_number, caseless_class_of, class_of
 from benchmark.errors import InputError
@@ -80,6 +80,10 @@ class Template:
     """How the target names the right option. Unset, `with_reading` must find it before any example is made."""
     messages: str | None = None
     """The column of a conversation. Each input is then a `Conversation`."""
+    no_answer: str | None = None
+    """The reference of a row whose list of them is empty."""
+    answer_after: str | None = None
+    """The target is what follows this mark, and the rationale what precedes it."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Without the functions that it has cached, which could not cross to a worker."""
@@ -103,11 +107,26 @@ class Template:
 
     @cached_property
     def nested(self) -> tuple[str, ...]:
-        """A column that only the target reads may hold a list of references."""
         if self.is_preprocessed:
             return self._preprocessor.nested
-        if self.choices:
-            return (column,) if (column := list_column(self.choices)) else ()
+        options = list_column(self.choices) if self.choices else None
+        return tuple(dict.fromkeys([*filter(None, [options]), *self._reference_lists, *self._joined_lists]))
+
+    @cached_property
+    def _input_columns(self) -> list[str]:
+        return templates.columns(self.input)
+
+    @cached_property
+    def _joined_lists(self) -> list[str]:
+        """A column of the input may hold a list, such as of sentences."""
+        taken = templates.columns(" ".join([self.target, *(self.other_targets or ()), *(self.choices or ())]))
+        return [] if self.is_preprocessed else [column for column in self._input_columns if column not in taken]
+
+    @cached_property
+    def _reference_lists(self) -> tuple[str, ...]:
+        """A column that only the target reads may hold a list of references."""
+        if self.is_preprocessed or self.choices:
+            return ()
         others = [self.input, *(self.other_targets or ()), *(self.phrasings or ()), self.rationale or ""]
         taken = {self.group, *(column for template in others for column in templates.columns(template))}
         columns = templates.columns(self.target)
@@ -172,13 +191,12 @@ class Template:
                 yield f"{where}:{record.line}", example.references[0]
 
     def _example(self, stored: Mapping[str, str], row: Row) -> Example:
+        if all(isinstance(stored.get(column), Absent) for column in self._input_columns):
+            raise InputError(f'no column "{self._input_columns[0]}". Add it to the row, or remove the row.')
         variants = [dict(stored)]
-        lists = (
-            ()
-            if self.is_preprocessed or self.choices
-            else (each for each in self.nested if isinstance(stored[each], Nested))
-        )
-        for column, value in {**row.changes, **{each: texts_of(stored[each], each) for each in lists}}.items():
+        lists = {each: self._references(stored[each], each) for each in self._reference_lists}
+        joined = {each: _joined(stored[each], each) for each in self._joined_lists if isinstance(stored[each], Nested)}
+        for column, value in {**row.changes, **lists, **joined}.items():
             items = [value] if isinstance(value, str) else value
             variants = [values | {column: item} for values in variants for item in items]
         answers = [self._answer(self.target, values) for values in variants]
@@ -194,13 +212,33 @@ class Template:
         group = (values[self.group].strip() if self.group else "") or row.group
         target = references[0]
         if self.rationale:
-            target = with_rationale(templates.fill(self.rationale, values), target)
+            rationale = templates.fill(self.rationale, values)
+            target = with_rationale(
+                rationale.rsplit(self.answer_after, 1)[0] if self.answer_after else rationale, target
+            )
         marks = _marks(template, values, row, references[0]) if self.extractive or self.entities else ()
         choices = list(filter(None, self._options(values))) if self.choices else ()
         return Example(text, references, row.extras, group or plain, target, plain, template, values, marks, choices)
 
+    def _references(self, cell: str, column: str) -> list[str]:
+        if not (isinstance(cell, Nested) and cell == "[]"):
+            return texts_of(cell, column)
+        if not self.no_answer:
+            raise InputError(
+                f'"{column}" must be a text or a list of one or more texts, not []. Correct the row or, if it has no '
+                'answer, give the task a word for that, as in "no_answer: unanswerable".'
+            )
+        return [self.no_answer]
+
     def _answer(self, target: str, values: Mapping[str, str]) -> str:
-        if not (answer := templates.fill(target, values)).strip():
+        answer = templates.fill(target, values)
+        if self.answer_after:
+            if self.answer_after not in answer:
+                raise InputError(
+                    f'the target {target} has no "{self.answer_after}" before its answer. Correct the row.'
+                )
+            answer = answer.rpartition(self.answer_after)[2].strip()
+        if not answer.strip():
             raise InputError(f"the target {target} is empty. Fill it in, or remove the row.")
         if self.choices:
             assert self.target_is
@@ -208,6 +246,10 @@ class Template:
         if not self.labels:
             return answer
         return (self.words or self.labels)[self.labels.index(_label_word(answer, self.labels))]
+
+
+def _joined(cell: str, column: str) -> str:
+    return "" if cell == "[]" else " ".join(map(str.strip, texts_of(cell, column)))
 
 
 def _marks(template: str, values: Mapping[str, str], row: Row, answer: str) -> list[Mark]:

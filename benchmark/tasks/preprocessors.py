@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmark.data.conversations import exchanges, read_messages
-from benchmark.data.entities import OUTSIDE, Mark, marks_from_tags, tag_names, written
+from benchmark.data.entities import OUTSIDE, PLACES, Mark, marks_from_tags, tag_names, written
 from benchmark.data.spelling import as_number
 from benchmark.errors import InputError
 
@@ -145,10 +145,13 @@ def tagged(types: Sequence[str], column: str) -> Preprocessor:
 
 
 def _tagged(names: Sequence[str], column: str, values: Values, training: bool) -> Iterator[Row]:
-    words, typed = (_items(values, key) for key in ("tokens", column))
+    words, typed = (tagged_items(values, key) for key in ("tokens", column))
     if len(words) != len(typed):
         raise InputError(f"there are {len(words)} tokens, but {len(typed)} tags. Give each token one tag.")
     known = {name.casefold(): name for name in names} | {str(number): name for number, name in enumerate(names)}
+    known |= {
+        f"{place}{name[1:]}".casefold(): name for name in names[1:] for place in PLACES if PLACES[place] == name[0]
+    }
     for tag in (tag for tag in typed if tag.casefold() not in known):
         raise InputError(
             f'the tag "{tag[:80]}" is not {OUTSIDE}, nor B- or I- before one of the entities. Correct the row, or them.'
@@ -159,7 +162,8 @@ def _tagged(names: Sequence[str], column: str, values: Values, training: bool) -
     yield Row({"text": text, "entities": written(text, marks)}, marked=("text", marks))
 
 
-def _items(values: Values, column: str) -> list[str]:
+def tagged_items(values: Values, column: str) -> list[str]:
+    """Of a list, or of text with spaces between."""
     items = _part(values, column)
     return (
         list(map(str, items))

@@ -11,6 +11,7 @@ from benchmark.data.entities import TYPE_NAME
 from benchmark.data.readers.columns import positions_of
 from benchmark.data.readers.files import Files, find_files
 from benchmark.data.readers.hub import hub_split
+from benchmark.data.readers.records import Naming
 from benchmark.data.spelling import as_number, caseless_class_of
 from benchmark.errors import InputError
 from benchmark.metrics import LIKELIHOOD_METRICS, METRICS, NEED_CHOICES, NEED_LABELS, NEED_NUMBERS
@@ -29,13 +30,14 @@ from lightning_modules.config.plugins import Plugin
 TASK_KEYS = (
     *("name", *SPLITS, "input", "target", "labels", "metrics", "group", "margin", "encoding", "settings"),
     *("entities", "extractive", "phrasings", "rationale", "family", "corpus", "text", "choices", "target_is"),
-    "messages",
+    *("messages", "columns", "no_answer", "answer_after"),
 )
 _OF_MESSAGES = {"input": f"{{{PROMPT}}}", "target": f"{{{REPLY}}}"}
 _NOT_BESIDE = {
-    "messages": ("input", "target", "phrasings", "rationale", "entities", "extractive", "choices"),
-    "entities": ("target", "labels", "choices"),
-    "choices": ("labels", "extractive", "rationale"),
+    "messages": ("input", "target", "phrasings", "rationale", "entities", "extractive", "choices", "no_answer"),
+    "entities": ("target", "labels", "choices", "no_answer", "answer_after"),
+    "choices": ("labels", "extractive", "rationale", "no_answer"),
+    "no_answer": ("extractive",),
 }
 """Keys that make a kind of task, and those that it does not take. No message may advise adding one of these."""
 _COLUMN = re.compile(r'\{[^{}"\s][^{}"]*\}')  # with quotes inside, it is JSON
@@ -149,9 +151,11 @@ def _leaf(name: str, given: dict[str, Node], node: Node, entry: CatalogueTask | 
         family=given["family"].name("family").casefold() if "family" in given else None,
         prompt_options=PromptOptions(phrasings=None),
         messages=_column(given["messages"], "messages") if "messages" in given else None,
+        no_answer=given["no_answer"].text("no_answer") if "no_answer" in given else None,
+        answer_after=given["answer_after"].text("answer_after") if "answer_after" in given else None,
     )
     splits = entry.origin.splits(data_dir, node.message("")) if entry else _own_splits(given, task.columns)
-    task = replace(task, splits=splits)
+    task = replace(task, splits=_with_naming(splits, given["columns"]) if "columns" in given else splits)
     _check_parallel_columns(task)
     for template in (task.input, *task.phrasings) if task.entities else ():
         if template.split().count("{text}") != 1:
@@ -207,6 +211,23 @@ def _own_splits(given: dict[str, Node], columns: list[str]) -> dict[str, Files]:
     if list(splits) == ["train"]:
         return {split: replace(splits["train"], carved=split) for split in SPLITS}
     return splits
+
+
+def _with_naming(splits: dict[str, Files], node: Node) -> dict[str, Files]:
+    if any(files.hub or files.packaged or files.columns for files in splits.values()):
+        raise node.error(
+            "columns is for tables in files of your own, and not for parallel files or the hub. Remove it."
+        )
+    if isinstance(node.value, dict):
+        naming = Naming(renamed=tuple((new, old.text(new)) for new, old in node.mapping("columns").items()))
+    else:
+        naming = Naming(tuple(item.name("a column") for item in node.listed()))
+    if naming == Naming() or len(set(naming.header)) < len(naming.header):
+        raise node.error(
+            "columns lists a different name for each column of a table without a header, as in [text, label], "
+            "or renames some, as in {tags: ner_tags}."
+        )
+    return {split: replace(files, naming=naming) for split, files in splits.items()}
 
 
 def _files(node: Node, split: str, on_hub: str) -> Files:

@@ -86,6 +86,8 @@ class Task:
     stated_lower: bool | None = None
     """For a script's metric, which is a task of its own with no data: whether lower is better."""
     messages: str | None = None
+    no_answer: str | None = None
+    answer_after: str | None = None
 
     @property
     def leaves(self) -> tuple["Task", ...]:
@@ -123,6 +125,8 @@ class Task:
             self.choices or None,
             self.target_is,
             self.messages,
+            self.no_answer,
+            self.answer_after,
         )
 
     @property

@@ -1,14 +1,16 @@
 """Records from Parquet files and from the Arrow files that `datasets` saves, a batch of rows at a time."""
 
+import json
 import os
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmark.data.readers.columns import cell_text, locate
+from benchmark.data.readers.columns import Field, field_text, locate_fields
 from benchmark.data.readers.text_files import MAX_RECORD, unreadable
 from benchmark.errors import InputError
 
@@ -19,7 +21,8 @@ _BUFFER_BYTES = 1 << 20
 _SPLIT = "Split it into smaller records."
 _END_MARKER = b"\xff\xff\xff\xff\0\0\0\0"
 
-Batches = Iterator[dict[str, pa.Array]]
+Batch = dict[str, tuple[Field, pa.Array]]
+Batches = Iterator[Batch]
 
 
 def read_columnar(
@@ -49,11 +52,36 @@ def read_columnar(
         ) from None
 
 
+def described_columns(path: Path, form: str) -> dict[str, list[str]]:
+    """Each name, with those of the classes that `datasets` has noted for it. Empty for a file that is broken."""
+    with suppress(pa.ArrowException, OSError, ValueError), path.open("rb") as file:
+        schema = pq.read_schema(file) if form == "parquet" else pa.ipc.open_stream(file).schema
+        names = [name for field in schema for name in _field_names(field.name, field.type)]
+        return {name: _class_names(schema, name) for name in names}
+    return {}
+
+
+def _field_names(name: str, kind: pa.DataType) -> list[str]:
+    kind = kind.value_type if pa.types.is_list(kind) or pa.types.is_large_list(kind) else kind
+    if not pa.types.is_struct(kind):
+        return [name]
+    return [each for part in kind for each in _field_names(f"{name}.{part.name}", part.type)]
+
+
+def _class_names(schema: pa.Schema, column: str) -> list[str]:
+    try:
+        feature = json.loads(schema.metadata[b"huggingface"])["info"]["features"][column]
+        return list(map(str, feature.get("feature", feature)["names"]))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return []
+
+
 def _parquet_batches(file: BinaryIO, path: Path, columns: Sequence[str], optional: Sequence[str]) -> Batches:
     # Without a buffer, a whole row group is loaded at once.
     parquet = pq.ParquetFile(file, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True)
     stored = parquet.schema_arrow.names
-    names = {column: stored[at] for column, at in locate(stored, columns, optional, str(path)).items()}
+    fields = locate_fields(stored, columns, optional, str(path))
+    names = {column: stored[field.position] for column, field in fields.items()}
     first = 1
     for number in range(parquet.num_row_groups):
         group = parquet.metadata.row_group(number)
@@ -64,7 +92,7 @@ def _parquet_batches(file: BinaryIO, path: Path, columns: Sequence[str], optiona
         # One value may be nearly all of the group's size, and be repeated in every row at no cost in the file.
         rows = min(_BATCH_BYTES // (size + 1) + 1, _BATCH_ROWS)
         for batch in parquet.iter_batches(rows, [number], list(dict.fromkeys(names.values())), use_threads=False):
-            yield {column: batch.column(name) for column, name in names.items()}
+            yield {column: (fields[column], batch.column(name)) for column, name in names.items()}
             first += batch.num_rows
     if first - 1 != parquet.metadata.num_rows:
         raise ValueError(f"it should have {parquet.metadata.num_rows:,} rows")
@@ -72,7 +100,7 @@ def _parquet_batches(file: BinaryIO, path: Path, columns: Sequence[str], optiona
 
 def _arrow_batches(file: BinaryIO, path: Path, columns: Sequence[str], optional: Sequence[str]) -> Batches:
     stream = pa.ipc.open_stream(file, options=pa.ipc.IpcReadOptions(use_threads=False))
-    positions = locate(stream.schema.names, columns, optional, str(path))
+    fields = locate_fields(stream.schema.names, columns, optional, str(path))
     # Arrow takes the end of the file for the end of the stream. Checked first, for those who read only a few rows.
     size = os.fstat(file.fileno()).st_size
     if os.pread(file.fileno(), len(_END_MARKER), size - len(_END_MARKER)) != _END_MARKER:
@@ -80,8 +108,8 @@ def _arrow_batches(file: BinaryIO, path: Path, columns: Sequence[str], optional:
     read = file.tell()
     for batch in stream:
         read = file.tell()
-        arrays = {column: batch.column(at) for column, at in positions.items()}
-        for array in arrays.values():
+        arrays = {column: (field, batch.column(field.position)) for column, field in fields.items()}
+        for _, array in arrays.values():
             array.validate(full=True)  # a damaged offset would crash the process
         yield arrays
     if read == size:  # the last values only looked like the marker
@@ -90,8 +118,8 @@ def _arrow_batches(file: BinaryIO, path: Path, columns: Sequence[str], optional:
         raise InputError(f"{path}: more data follows the Arrow stream's end marker. Keep each stream in its own file.")
 
 
-def _rows(batch: dict[str, pa.Array], nested: Collection[str], path: Path, first: int) -> Iterator[dict[str, str]]:
-    arrays = list(map(_as_written, batch.values()))
+def _rows(batch: Batch, nested: Collection[str], path: Path, first: int) -> Iterator[dict[str, str]]:
+    arrays = [_as_written(array) for _, array in batch.values()]
     is_large = sum(array.nbytes for array in arrays) > _MAX_ROW_BYTES
     for index in range(len(arrays[0])):
         # Before any copy: Python's objects take many times the room of Arrow's.
@@ -99,8 +127,8 @@ def _rows(batch: dict[str, pa.Array], nested: Collection[str], path: Path, first
             raise _too_large(f"{path}:{first + index}", "this record")
         try:
             values = {
-                column: cell_text(array[index].as_py(maps_as_pydicts="strict"), column, column in nested)
-                for column, array in zip(batch, arrays, strict=True)
+                column: field_text(field, array[index].as_py(maps_as_pydicts="strict"), column, column in nested)
+                for (column, (field, _)), array in zip(batch.items(), arrays, strict=True)
             }
         except KeyError:
             raise InputError(f"{path}:{first + index}: a map holds a key twice. Remove one.") from None

@@ -1,17 +1,20 @@
 """Finds the columns that a task needs among a file's, and reads a typed cell as text."""
 
 import json
+import math
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date, time
 from decimal import Decimal
+from typing import NamedTuple
 
 from benchmark.data.readers.text_files import SURROGATE
 from benchmark.errors import InputError
 from lightning_modules.config.checks import suggestion
 
 _NAMES_SHOWN = 30
+_ITEMS_SEEN = 4
 
 
 def positions_of(column: str, names: Sequence[str]) -> list[int]:
@@ -34,6 +37,62 @@ def locate(names: Sequence[str], columns: Sequence[str], optional: Sequence[str]
     return located
 
 
+class Field(NamedTuple):
+    """A stored column, or a part of the objects that it holds, as in `answers.text`."""
+
+    position: int
+    keys: str = ""
+
+    def of(self, value: object) -> object:
+        """Of a list of objects, it is the list of their parts. Raises `NoSuchKey`."""
+        if not self.keys or value is None:
+            return value
+        if isinstance(value, list):
+            return [self.of(item) for item in value]
+        pairs = list(value.items()) if isinstance(value, dict) else value if isinstance(value, tuple) else ()
+        if not (inner := find_field(self.keys, [str(key) for key, _ in pairs])):
+            raise NoSuchKey(f'there is no key "{self.keys}" among: {", ".join(str(key) for key, _ in pairs) or "none"}')
+        return inner.of(pairs[inner.position][1])
+
+
+class NoSuchKey(InputError):
+    pass
+
+
+def find_field(column: str, names: Sequence[str]) -> Field | None:
+    """A name that has a dot itself wins."""
+    name = column
+    while name and not positions_of(name, names):
+        name = name.rpartition(".")[0]
+    return Field(positions_of(name, names)[0], column[len(name) + 1 :]) if name else None
+
+
+def locate_fields(
+    names: Sequence[str], columns: Sequence[str], optional: Sequence[str], where: str
+) -> dict[str, Field]:
+    """As `locate`, for a format whose cells may be objects."""
+    parts = {name: field for name in (*columns, *optional) if (field := find_field(name, names)) and field.keys}
+    located = locate(names, [column for column in columns if column not in parts], optional, where)
+    return {column: Field(position) for column, position in located.items()} | parts
+
+
+def field_text(field: Field, value: object, column: str, may_nest: bool) -> str:
+    try:
+        return cell_text(field.of(value) if field.keys else value, column, may_nest)
+    except NoSuchKey as error:
+        raise NoSuchKey(f'no column "{column}": {error}. Use one of these.') from None
+
+
+def field_names(name: str, value: object, depth: int = 3) -> Iterator[str]:
+    """The name of a column, or else those of the parts of its objects."""
+    items = value[:_ITEMS_SEEN] if isinstance(value, list) else [value]
+    pairs = [pair for item in items if isinstance(item, tuple | dict) for pair in dict(item).items()]
+    if not (pairs and depth):
+        yield name
+    for key, part in pairs if depth else ():
+        yield from field_names(f"{name}.{key}", part, depth - 1)
+
+
 def missing_column(column: str, names: Sequence[str], where: str) -> InputError:
     shown = [" ".join(name.split())[:60] for name in names if name.strip()]
     listing = ", ".join(shown[:_NAMES_SHOWN]) + (", ..." if len(shown) > _NAMES_SHOWN else "")
@@ -52,6 +111,10 @@ _NESTED_DEPTH = 2  # no task reads deeper
 
 class Nested(str):
     """A list or an object, as JSON. Its type tells it from a text that only looks like one."""
+
+
+class Absent(str):
+    """The empty text of a key that this JSON object lacks, and others of its file have."""
 
 
 def cell_text(value: object, column: str, may_nest: bool) -> str:
@@ -88,7 +151,7 @@ def _plain(value: object, column: str, depth: int) -> object:
 def _as_text(value: object, column: str) -> str:
     if isinstance(value, str):
         return value
-    if value is None:
+    if value is None or (isinstance(value, float) and math.isnan(value)):  # as pandas writes a missing value
         return ""
     if isinstance(value, int | float):
         return json.dumps(value)

@@ -2,8 +2,9 @@
 
 import csv
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -15,14 +16,14 @@ from benchmark.errors import InputError
 Lines = Iterator[tuple[int, str]]
 Rows = Iterator[tuple[int, list[str]]]
 
-_HEADER_LINES, _HEADER_CHARACTERS = 50, 200_000  # how far down the header may be
+HEADER_LINES, _HEADER_CHARACTERS = 50, 200_000  # how far down the header may be
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t|]*\s*', re.IGNORECASE)
 _QUOTED_BY_A_WRITER = re.compile(r'"[^"]*+(?:""[^"]*+)++"')
 _QUOTING = 'Put a cell that holds a separator, quote or line break in double quotes, and write a quote inside it as "".'
 
 
 @dataclass(frozen=True)
-class _Header:
+class Header:
     """One line, read with one separator as if it were the header."""
 
     line: int
@@ -59,12 +60,22 @@ class _RowLimit:
 
 
 def read_delimited(
-    path: Path, columns: Sequence[str], optional: Sequence[str], encoding: str, usual_separator: str
+    path: Path,
+    columns: Sequence[str],
+    optional: Sequence[str],
+    encoding: str,
+    usual_separator: str,
+    names: Sequence[str] = (),
 ) -> Iterator[tuple[int, dict[str, str]]]:
+    """`names` are the columns of a file that has no header."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     lines = read_lines(path, encoding)
     top, overlong = _top(lines)
-    header = find_header([text for _, text in top], columns, usual_separator, path)
+    header: Header | None
+    if names:
+        header = _given_header([text for _, text in (*top, *overlong)], names, usual_separator)
+    else:
+        header = find_header([text for _, text in top], columns, usual_separator, path)
     if header is None:
         if overlong:
             raise InputError(
@@ -82,33 +93,81 @@ def read_delimited(
         if not any(map(str.strip, cells)) or (cells == header.names and width > 1):
             continue
         if len(cells) != width:
+            wanted = f"{width} columns are named" if names else f"the header on line {header.line} has {width}"
             raise InputError(
-                f"{path}:{line}: this row has {len(cells)} cell(s), but the header on line {header.line} has {width}. "
+                f"{path}:{line}: this row has {len(cells)} cell(s), but {wanted}. "
                 f"Give every row {width}, separated by {header.separator!r}. {_QUOTING}"
             )
         yield line, {column: cells[position] for column, position in positions.items()}
+
+
+def first_rows(path: Path, encoding: str, usual_separator: str, count: int) -> list[tuple[int, list[str]]]:
+    """The numbered rows of the first `count` lines, for those who do not know the columns yet. None is empty."""
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
+    top, room = [], 10 * _HEADER_CHARACTERS
+    for _, text in islice(read_lines(path, encoding), count):
+        top.append(text)
+        if (room := room - len(text)) < 0:
+            break
+    return _split(top, _separator(top, usual_separator))
+
+
+def _given_header(top: list[str], names: Sequence[str], usual_separator: str) -> Header:
+    """It stands above the first line."""
+    separator, declared = _separator(top, usual_separator, len(names)), int(bool(_declared(top)))
+    quoted = all(_reading(top, index, separator, ()).quoted for index in range(declared, len(top)))
+    return Header(1, declared, separator, list(names), 0, quoted, spaced=False)
+
+
+def _declared(top: list[str]) -> str:
+    declared = _SEPARATOR_LINE.fullmatch(top[0]) if top else None
+    return declared[1] if declared and declared[1] not in '"\r' else ""
+
+
+def _separator(top: list[str], usual: str, width: int | None = None) -> str:
+    """The one that gives most rows the same number of cells, or `width`."""
+
+    def evenness(separator: str) -> float:
+        widths = Counter(len(cells) for _, cells in _split(top, separator))
+        even = widths[width] if width else max((rows for cells, rows in widths.items() if cells > 1), default=0)
+        return even / widths.total() if 2 * even >= widths.total() > 0 else 0
+
+    return max(_declared(top) or usual + ",;\t|", key=evenness)
+
+
+def _split(top: list[str], separator: str) -> list[tuple[int, list[str]]]:
+    """A line whose quote is not closed is cut at every separator, so that it takes no other line with it."""
+    rows, index = [], int(bool(_declared(top)))
+    while index < len(top):
+        cells, taken = top[index].rstrip("\r\n").split(separator), 1
+        reader = csv.reader(islice(top, index, None), delimiter=separator, strict=True)
+        with suppress(csv.Error):
+            cells, taken = next(reader), reader.line_num
+        if any(map(str.strip, cells)):
+            rows.append((index + 1, cells))
+        index += taken
+    return rows
 
 
 def _top(lines: Lines) -> tuple[list[tuple[int, str]], list[tuple[int, str]]]:
     """The lines that may hold the header, and the one that was read but ends too far down, if any."""
     top: list[tuple[int, str]] = []
     room = _HEADER_CHARACTERS
-    for line, text in islice(lines, _HEADER_LINES):
+    for line, text in islice(lines, HEADER_LINES):
         if (room := room - len(text)) < 0:
             return top, [(line, text)]
         top.append((line, text))
     return top, []
 
 
-def find_header(top: list[str], columns: Sequence[str], usual_separator: str, path: Path) -> _Header | None:
-    declared = _SEPARATOR_LINE.fullmatch(top[0]) if top else None
-    separators = declared[1] if declared and declared[1] not in '"\r' else usual_separator + ",;\t|"
+def find_header(top: list[str], columns: Sequence[str], usual_separator: str, path: Path) -> Header | None:
+    separators = (declared := _declared(top)) or usual_separator + ",;\t|"
     readings = (
         max((_reading(top, index, separator, columns) for separator in separators), key=_fit)
         for index in range(bool(declared), len(top))
         if top[index].strip().strip(separators)
     )
-    above: list[_Header] = []
+    above: list[Header] = []
     for header in readings:
         if header.found == len(columns):
             break
@@ -129,11 +188,11 @@ def find_header(top: list[str], columns: Sequence[str], usual_separator: str, pa
     return header
 
 
-def _fit(header: _Header) -> tuple[int, int]:
+def _fit(header: Header) -> tuple[int, int]:
     return header.found, len(header.names)
 
 
-def _reading(top: list[str], index: int, separator: str, columns: Sequence[str]) -> _Header:
+def _reading(top: list[str], index: int, separator: str, columns: Sequence[str]) -> Header:
     first, *others = top[index].split(separator)
     spaced = not first.startswith(" ") and bool(others) and all(cell.startswith(" ") for cell in others)
     reader = csv.reader(top[index:], delimiter=separator, skipinitialspace=spaced)
@@ -143,10 +202,10 @@ def _reading(top: list[str], index: int, separator: str, columns: Sequence[str])
         names = []
     found = sum(bool(positions_of(column, names)) for column in columns)
     quoted = all(cell.startswith('"') for cell in (first, *others) if cell.strip())
-    return _Header(index + 1, index + reader.line_num, separator, names, found, quoted, spaced)
+    return Header(index + 1, index + reader.line_num, separator, names, found, quoted, spaced)
 
 
-def _csv_rows(lines: Lines, header: _Header, path: Path) -> Rows:
+def _csv_rows(lines: Lines, header: Header, path: Path) -> Rows:
     texts = (text for _, text in lines)
     reader = csv.reader(texts, delimiter=header.separator, skipinitialspace=header.spaced, strict=True)
     line = header.last_line + 1

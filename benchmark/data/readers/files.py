@@ -9,11 +9,11 @@ import os
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from benchmark.data.readers.hub import HubSplit
-from benchmark.data.readers.records import Record, file_format, read_parallel, read_records
+from benchmark.data.readers.records import AS_STORED, Naming, Record, file_format, read_parallel, read_records
 from benchmark.errors import InputError
 from lightning_modules.config.checks import suggestion
 
@@ -48,6 +48,7 @@ class Files:
     """In place of paths."""
     carved: str | None = None
     """The split to take, from a training file that must give all three."""
+    naming: Naming = AS_STORED
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
@@ -94,7 +95,7 @@ def most_text_bytes(paths: Sequence[Path], encoding: str) -> float:
     total, room = 0, _MOST_UNPACKED
     try:
         for path in paths:
-            if file_format(path) == "parquet":
+            if file_format(path) in ("parquet", "xlsx"):
                 return math.inf
             if not path.name.lower().endswith(".gz"):
                 total += path.stat().st_size
@@ -121,7 +122,9 @@ def records(
 ) -> Iterator[tuple[Path, Record]]:
     if files.columns is None:
         for path in files.paths:
-            found = read_records(path, columns, optional=optional, encoding=encoding, nested=nested)
+            found = read_records(
+                path, columns, optional=optional, encoding=encoding, nested=nested, naming=files.naming
+            )
             yield from ((path, record) for record in found)
     else:
         parallel = read_parallel(dict(zip(files.columns, files.paths, strict=True)), encoding=encoding)
@@ -132,5 +135,5 @@ def first_records(
     files: Files, columns: Sequence[str], encoding: str, nested: Collection[str] = ()
 ) -> list[tuple[Path, Record]]:
     """Finds a missing column at once, before any file is read in full."""
-    parts = [files] if files.columns else [Files((path,)) for path in files.paths]
+    parts = [files] if files.columns else [replace(files, paths=(path,)) for path in files.paths]
     return [next(records(part, columns, encoding, nested)) for part in parts]

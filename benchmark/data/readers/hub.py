@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
 
-from benchmark.data.readers.columns import cell_text, locate
+from benchmark.data.readers.columns import Field, field_text, locate_fields
 from benchmark.data.readers.records import Record
 from benchmark.errors import InputError, is_disk_full
 
@@ -119,14 +119,15 @@ def _values(
     data: Any, source: HubSplit, columns: Sequence[str], nested: Collection[str], optional: Sequence[str]
 ) -> Iterator[dict[str, str]]:
     for batch in data.iter(_BATCH):
-        stored, found = list(batch.values()), locate(list(batch), columns, optional, str(source))
-        for values in zip(*(stored[position] for position in found.values()), strict=True):
-            yield {name: _text(value, name, name in nested, source) for name, value in zip(found, values, strict=True)}
+        stored, found = list(batch.values()), locate_fields(list(batch), columns, optional, str(source))
+        for values in zip(*(stored[field.position] for field in found.values()), strict=True):
+            cells = zip(found.items(), values, strict=True)
+            yield {name: _text(field, value, name, name in nested, source) for (name, field), value in cells}
 
 
-def _text(value: object, column: str, may_nest: bool, source: HubSplit) -> str:
+def _text(field: Field, value: object, column: str, may_nest: bool, source: HubSplit) -> str:
     try:
-        return cell_text(value, column, may_nest)
+        return field_text(field, value, column, may_nest)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
 

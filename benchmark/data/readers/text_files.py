@@ -13,11 +13,11 @@ MAX_LINES = 1_200_000  # of a record, or of a gap: a spreadsheet may end in 1,04
 SURROGATE = re.compile("[\ud800-\udfff]")
 _EMPTY_ROW = re.compile(r"[\s,;|]*+")
 _BINARY_SUFFIXES = {
-    *(".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".docx", ".doc", ".pdf"),
+    *(".xlsb", ".xls", ".ods", ".numbers", ".docx", ".doc", ".pdf"),
     *(".parquet", ".pq", ".arrow", ".feather", ".pkl", ".pickle", ".npy", ".npz", ".sqlite", ".db"),
     *(".zip", ".tar", ".tgz", ".gzip", ".bz2", ".xz", ".zst", ".7z"),
 }
-_USE_TEXT = "Export or unpack it as .csv, .tsv, .jsonl or plain text (.gz is fine), or a table as .parquet."
+_USE_TEXT = "Export or unpack it as .csv, .tsv, .jsonl or plain text (.gz is fine), or a table as .xlsx or .parquet."
 _NAME_ENCODING = "Save it as UTF-8, or set the task's or corpus's `encoding:` key, for example to cp1252 or utf-16."
 
 

@@ -79,6 +79,12 @@ def test_nested_values_come_as_json_with_numbers_as_text(typed_file):
     assert (json.loads(first), second) == ({"text": ["é", None], "start": ["3"]}, "")
 
 
+def test_a_dot_names_a_part_of_a_struct_and_nan_is_missing(table):
+    path = write(table, {"pair": [{"en": "one", "de": "eins"}, None], "score": [float("nan"), 0.5]})
+    found = [record.values for record in read_records(path, ["pair.de", "score"])]
+    assert found == [{"pair.de": "eins", "score": ""}, {"pair.de": "", "score": "0.5"}]
+
+
 def test_a_map_is_an_object(table):
     write(table, {"a": pa.array([[("de", "eins")]], pa.map_(pa.string(), pa.string()))})
     assert column(table, nested=["a"]) == ['{"de": "eins"}']

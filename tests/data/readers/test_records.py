@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmark.data.readers import delimited, json_records, text_files
-from benchmark.data.readers.records import Record, read_parallel, read_records
+from benchmark.data.readers.records import Naming, Record, read_parallel, read_records
 from benchmark.data.readers.text_files import MAX_RECORD
 from benchmark.errors import InputError
 
@@ -112,6 +112,75 @@ def test_optional_columns_come_only_if_they_are_there(write, name):
     assert values(write(name, SAME_TABLE[name]), ["text"], optional=["label", "group"]) == CLEAN
 
 
+def test_nan_is_missing_like_null_and_so_is_a_key_that_other_rows_have(write):
+    path = write("a.jsonl", '{"text": "a"}\n{"text": "b", "label": NaN}\n{"text": "NaN", "label": 1}')
+    assert [(row["text"], row["label"]) for row in values(path)] == [("a", ""), ("b", ""), ("NaN", "1")]
+
+
+def test_a_dot_names_a_part_of_an_object_or_of_each_in_a_list(write):
+    rows = [
+        {"pair": {"en": "one", "de": "eins"}, "answers": [{"text": "a"}, {"text": "b"}], "no.": 1},
+        {"pair": {"en": "two"}, "answers": [], "no.": 2},
+    ]
+    path = write("a.json", json.dumps(rows))
+    assert values(path, ["Pair.DE", "answers.text", "no."], nested=["answers.text"]) == [
+        {"Pair.DE": "eins", "answers.text": '["a", "b"]', "no.": "1"},
+        {"Pair.DE": "", "answers.text": "[]", "no.": "2"},
+    ]
+    with pytest.raises(InputError, match=r':1: no column "pair.fr".*en, de'):
+        values(path, ["pair.fr"])
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("keys", [("version", "data"), ("data", "version")])
+def test_squads_file_gives_the_hubs_rows(write, indent, keys):
+    answers = [{"answer_start": 4, "text": "mill"}, {"answer_start": 0, "text": "The mill"}]
+    qas = [{"id": "a", "question": "What burnt?", "answers": answers}, {"id": "b", "question": "Why?", "answers": []}]
+    parts = {"version": "v2.0", "data": [{"title": "Fire", "paragraphs": [{"qas": qas, "context": "The mill burnt."}]}]}
+    path = write("a.json", json.dumps({key: parts[key] for key in keys}, indent=indent))
+    rows = values(path, ["title", "context", "question", "answers"], nested=["answers"])
+    assert [[*row.values()] for row in rows] == [
+        ["Fire", "The mill burnt.", "What burnt?", '{"text": ["mill", "The mill"], "answer_start": ["4", "0"]}'],
+        ["Fire", "The mill burnt.", "Why?", '{"text": [], "answer_start": []}'],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.conll", "Ada B-PER\nleft O\n\n\n#home O\n"),
+        ("eng.train", "-DOCSTART- -X- -X- O\n\nAda NNP B-NP B-PER\nleft VBD B-VP O\n\n#home NN B-NP O"),
+        ("a.tsv", "Ada\tB-PER\r\nleft\tO\r\n\t\r\n#home\tO\r\n"),
+        ("a.iob2", "# sent_id = 1\n1\tAda\tB-PER\tO\n2\tleft\tO\tO\n\n# sent_id = 2\n1\t#home\tO\tO\n"),
+    ],
+)
+def test_conll_columns_give_a_record_for_each_sentence(write, name, content):
+    assert values(write(name, content), ["tokens", "tags"], nested=["tokens"]) == [
+        {"tokens": '["Ada", "left"]', "tags": "B-PER O"},
+        {"tokens": '["#home"]', "tags": "O"},
+    ]
+
+
+def test_a_word_without_its_tag_is_refused(write):
+    with pytest.raises(InputError, match=":10: each word needs a line of 2 columns"):
+        values(write("a.txt", "word O\n" * 9 + "alone\n"), ["tokens", "tags"])
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", '1,"good, café"\n0,bad\n'),
+        ("a.csv", "sep=;\n1;good, café\n\n0;bad\n"),
+        ("a.tsv", '"1"\t"good, café"\n"0"\t"bad"\n'),
+        ("a.txt", "1\tgood, café\n0\tbad\n"),
+    ],
+)
+def test_a_table_without_a_header_takes_its_names(write, name, content):
+    assert values(write(name, content), naming=Naming(("label", "text"))) == CLEAN
+    with pytest.raises(InputError, match="but 3 columns are named"):
+        values(write(name, content), naming=Naming(("label", "text", "more")))
+
+
 def test_a_title_that_repeats_the_column_is_not_the_header(write):
     assert values(write("a.csv", "Reviews,\nid,reviews\n1,good\n"), ["reviews"]) == [{"reviews": "good"}]
 
@@ -136,7 +205,9 @@ BAD_FILES = [
     ("a.txt", "\n \n", ": empty"),
     ("a.json", " [ ] ", ": empty"),
     ("a.txt", "a\n", ':1: no column "label". A plain text file'),
-    ("a.jsonl", GOOD + '\n{"text": "b"}\n', ':2: no column "label"'),
+    ("a.jsonl", '{"text": "a"}\n{"text": "b", "lable": 1}', ':1: no column "label".*Did you mean "lable"'),
+    ("a.jsonl", GOOD + '\n{"other": "b"}\n', ':2: no column "text"'),
+    ("a.json", '{"data": [{"title": "a", "paragraphs": [{"context": "b"}]}]}', ":1: in SQuAD's layout"),
     ("a.jsonl", '{"text": "a", "label": 1, "text": "b"}', ':1: the column "text" is there 2 times'),
     ("a.jsonl", '{"text": ["a"], "label": 1}', ':1: "text" holds a list'),
     ("a.jsonl", '{"text": {}, "label": 1}', ':1: "text" holds an object'),
@@ -149,7 +220,8 @@ BAD_FILES = [
     ("a.json", f"[{GOOD}]\n[{GOOD}]", ":2: broken JSON: more follows"),
     ("a.jsonl.gz", GOOD, ":1: broken gzip"),
     ("a.jsonl.gz", gzip.compress(f"{GOOD}\n".encode())[:-8], r":\d: broken gzip"),
-    ("a.xlsx", "PK", ": cannot read .xlsx files as text. Export"),
+    ("a.xls", "PK", ": cannot read .xls files as text. Export"),
+    ("a.xlsx", "PK", ": cannot be read as a workbook"),
     ("a.csv", "text,label\na,1\ncafé,0\n".encode("cp1252"), ":3: this is not utf-8 text.*`encoding:`"),
     ("a.csv", "text,label\n".encode("utf-16-le"), ":1: a NUL suggests that this is not utf-8 text"),
 ]
