@@ -1,15 +1,13 @@
-import csv
 import gzip
 import json
 from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 from benchmark import InputError
-from benchmark.cli import app
 from benchmark.experiment.loading import Options, load_experiment
 from benchmark.sweep.sweep import open_sweep
+from tests.support.init import command, save, written_task
 
 TICKETS = [
     {"id": n, "queue": ["billing", "support"][n % 2], "subject": f"about my order {n}", "body": f"it is late, {n} days"}
@@ -21,17 +19,6 @@ FORM = ("subject: {subject} body: {body}", "{queue}", ("billing", "support"), "a
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def command(*arguments):
-    return CliRunner().invoke(app, arguments, catch_exceptions=False)
-
-
-def save(name, rows, above="", encoding="utf-8", **dialect):
-    with Path(name).open("w", encoding=encoding, newline="") as file:
-        file.write(above)
-        csv.writer(file, **dialect).writerows([rows[0], *(row.values() for row in rows)])
-    return name
 
 
 def guessed(source, *flags, to="e.yaml"):
@@ -58,9 +45,15 @@ def test_every_format_gives_the_same_task(name):
 
 
 def test_it_says_what_it_guessed_and_writes_a_short_file_beside_its_schema():
-    done = command("init", save("tickets.csv", [*TICKETS, TICKETS[0] | {"queue": ""}]))
-    assert 'target: "{queue}"  # guessed: the last column with few values' in done.stdout
-    assert "tickets.csv:10: the target is empty" in done.stderr
+    done = command("init", save("tickets.csv", TICKETS))
+    assert 'target: "{queue}"  # guessed: the one column of classes or numbers' in done.stdout
+    assert "Left out: id (an id)" in done.stdout and "init --model" in done.stdout
+    assert done.stdout.splitlines()[-4:] == [
+        "  input:   subject: about my order 1 body: it is late, 1 days",
+        "  target:  support",
+        "",
+        "Wrote tickets.yaml. Next: ablation-bench run tickets.yaml",
+    ]
     first, *lines = Path("tickets.yaml").read_text().splitlines()
     assert len(lines) < 20
     assert not [line for line in lines if "validation" in line]
@@ -75,7 +68,8 @@ def test_it_says_what_it_guessed_and_writes_a_short_file_beside_its_schema():
         (["très bon", "tre\u0300s\xa0 bon", "nul", "nul\u200b"], ("nul", "très bon"), "accuracy"),
         (["Yes", "no", "yes ", "NO"], ("no", "Yes"), "accuracy"),
         (["a", "b"] * 3000 + ["rare"], ("a", "b", "rare"), "accuracy"),
-        (["0.5", "1.5"] * 4, None, "pearson"),
+        (["0.5", "1.5"] * 4, None, "accuracy"),
+        (list(range(-30, 30)), None, "accuracy"),
         (["Paris", "Rome", "New York"], None, "exact_match"),
         (["it is a long way", "and it is getting late"], None, "chrf"),
     ],
@@ -83,6 +77,35 @@ def test_it_says_what_it_guessed_and_writes_a_short_file_beside_its_schema():
 def test_labels_and_metric_follow_from_the_targets(targets, labels, metric):
     rows = [{"answer": target, "text": f"some words {n}"} for n, target in enumerate(targets)]
     assert guessed(save("a.csv", rows)) == ("{text}", "{answer}", labels, metric)
+
+
+@pytest.mark.parametrize(
+    ("labels", "count", "metric"),
+    [
+        ([*range(150)] * 2, 150, "accuracy"),
+        ([f"ask_{n}" for n in range(150)], 150, "accuracy"),
+        ([0.5, 1] * 4, 0, "pearson"),
+    ],
+)
+def test_a_label_is_one_of_however_many_classes_unless_it_has_a_fraction(labels, count, metric):
+    task = written_task(labelled("a.csv", labels))
+    assert (len(task.labels or ()), task.metrics[0]) == (count, metric)
+
+
+def test_two_files_may_spell_a_class_in_two_ways():
+    task = written_task(labelled("a.csv", [0, 1] * 3), f"--validation {labelled('b.csv', [1.0, 0.0])}")
+    assert task.labels == ("0", "1")
+    with pytest.raises(InputError, match=r"none of its labels.*--labels"):
+        command("init", "a.csv", "--validation", labelled("c.csv", ["bad", "good"]))
+
+
+@pytest.mark.parametrize(("is_sorted", "labels"), [(False, ("0", "1")), (True, None)])
+def test_only_the_start_of_a_large_file_is_read(is_sorted, labels):
+    """Its last row is broken."""
+    rows = (f"some words,{int(n > 100_500) if is_sorted else n % 2}\n" for n in range(101_000))
+    Path("a.csv").write_text(f"text,label\n{''.join(rows)}a,b,c")
+    assert ("is sorted" if is_sorted else "the first") in command("init", "a.csv").stderr
+    assert load_experiment("a.yaml", Options()).arms[0].tasks[0].labels == labels
 
 
 def labelled(name, labels):
@@ -112,7 +135,7 @@ def test_only_the_user_makes_minus_one_a_class():
 
 
 def test_names_and_labels_stay_text():
-    labels = ["#1", "007", "1e3", "[x], y", 'a: "b"\\', "line\nbreak", "no", "null", "{z}", "~", "日本\u2028語😀"]
+    labels = ["#1", "007", "1e3", "[x], y", 'a: "b"\\', "line\nbreak", "no", "null", "}z{", "~", "日本\u2028語😀"]
     rows = [{'*Größe: "a" #b': f"some words {n}", "No\r\nnull": label} for n, label in enumerate(labels * 2)]
     assert guessed(save("~ünï: #1.csv", rows)) == ('{*Größe: "a" #b}', "{No null}", tuple(labels), "accuracy")
 
@@ -163,8 +186,12 @@ def test_nothing_is_overwritten():
         (b"a,b\n1,2", "objectives --target b", "Name a data file"),
         (b"text,label\n1,2", "a.csv --target lable", 'Did you mean "label"'),
         (b"a,b\n1,2", "a.csv --input {a", "--input: .* has no partner"),
+        (b"a,b\n1,2", "a.csv --columns a,a", "--columns: give different names"),
+        (b"a,b\n1,2", "a.csv --text a --target b", "Remove one"),
+        (b"text,label\nhi,2", "a.csv --labels no,yes", '"2" is not one of the labels.*--labels'),
+        (b"a,b\n1,2.5", "a.csv --metric person", 'Did you mean "pearson"'),
         (b"a,b\n1,2", "a.csv --validation b.csv", "--validation: there is no file"),
-        (b"a,b\n1,2", "a.csv --to a.csv/e.yaml", "cannot be written"),
+        (b"a,b\n1,2.5", "a.csv --to a.csv/e.yaml", "cannot be written"),
         (b"a,{b}\n1,2", "a.csv --input a", "Rename it"),
         (b"a,b\n1,2\n3", "a.csv", r"a\.csv:3: this row has 1 cell"),
         (b"a,b\ncaf\xe9,2", "a.csv", "--encoding"),
