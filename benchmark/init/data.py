@@ -1,5 +1,6 @@
 """A first experiment file for a user's data."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -14,8 +15,8 @@ from benchmark.experiment import shipped
 from benchmark.init import pretrained
 from benchmark.init.drafts import ARMS, OWN_CORPUS, TOP, Draft, model_settings, quoted, quoted_path, stem
 from benchmark.init.guess import DataFlags, Guess
-from benchmark.init.header import require_running_text
-from benchmark.init.names import parallel_files
+from benchmark.init.header import require_no_header, require_running_text
+from benchmark.init.names import parallel_files, plain
 from benchmark.init.sample import Sample, read_sample
 from benchmark.init.scoring import entity_types, guess_scoring, limited, read_targets
 from benchmark.init.shapes import guess_shape
@@ -40,6 +41,9 @@ def from_data(source: str, folder: Path, flags: DataFlags, model: str | None) ->
     """`folder` is where the file will be."""
     _refuse_clashes(flags)
     sample, train, flags = _open(source, flags)
+    if flags.columns:
+        rows = zip(*(column.cells for column in sample.columns), strict=True)
+        require_no_header(sample.files.paths[0], list(map(list, rows)))
     guess, name = guess_shape(sample, flags), stem(source)
     if guess.shape == "corpus":
         if model:
@@ -55,13 +59,16 @@ def from_data(source: str, folder: Path, flags: DataFlags, model: str | None) ->
         guess.set("validation", _validation(flags.validation, train))
     if flags.encoding != "utf-8":
         guess.set("encoding", flags.encoding)
-    examples = _complete(guess, flags)
+    examples, heading = _complete(guess, flags), "As the model will see them:"
+    guess.warnings += _about_splits(guess)
     if model:
         found = pretrained.find_model(model)
         if pretrained.is_encoder(found):
             pretrained.require_head(bool(_task(guess).head), model)
         else:
             pretrained.instruct(guess, flags)
+        if found.is_chat:
+            heading = "Two examples, which the model reads through its chat template, as `preview` shows:"
         steps = pretrained.steps_for(examples * (_TRAINED_WITH_VALIDATION if flags.validation else _TRAINED))
         title, arms = f"Does fine-tuning {model} help with {name}?", pretrained.arms(found)
         settings = model_settings(model, found, folder, steps, "labels" in guess.keys)
@@ -81,7 +88,7 @@ def from_data(source: str, folder: Path, flags: DataFlags, model: str | None) ->
             "Its arms train a tiny model from scratch. To compare zero-shot, LoRA and full fine-tuning of a released "
             "model, give init --model google/flan-t5-small."
         )
-    return Draft(text, [*notes, "", "As the model will see them:", *shown, ""], guess.warnings, is_ready=True)
+    return Draft(text, [*notes, "", heading, *shown, ""], guess.warnings, is_ready=True)
 
 
 def _refuse_clashes(flags: DataFlags) -> None:
@@ -141,8 +148,8 @@ def _splits(task: Task, flags: DataFlags) -> list[Files]:
     return [task.splits["train"], *([task.splits["validation"]] if flags.validation else [])]
 
 
-def _complete(guess: Guess, flags: DataFlags) -> int:
-    """Adds what only the targets can tell. Gives the number of examples in what it read of the training file."""
+def _complete(guess: Guess, flags: DataFlags) -> float:
+    """Adds what only the targets can tell. Gives the number of training examples, or infinity if it read only some."""
     if guess.shape == "entities":
         assert guess.target
         guess.keys["entities"] = ["any"]
@@ -165,7 +172,16 @@ def _complete(guess: Guess, flags: DataFlags) -> int:
         for files in splits if flags.metrics else ():
             template.check_numeric_targets(limited(files, template, flags.encoding))
     guess.keys["metrics"] = list(task.metrics) if not task.own_metrics else guess.keys["metrics"]
-    return targets[0].counts.total()
+    return targets[0].counts.total() if targets[0].is_whole else math.inf
+
+
+def _about_splits(guess: Guess) -> Iterator[str]:
+    for column in guess.sample.columns:
+        if plain(column.name) == "split" and column.name in guess.left_out and len(column.classes) > 1:
+            yield (
+                f'the column "{column.name}" is not used, so rows of all its splits will be trained on. To keep them '
+                "apart, save each as a file of its own, and give --validation."
+            )
 
 
 def _examples(guess: Guess) -> Iterator[str]:

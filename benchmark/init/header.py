@@ -18,6 +18,7 @@ from benchmark.metrics.segmentation import split_words
 _LINES = 200
 _MOSTLY = 0.9
 _LONGEST_NAME = 4  # words
+_LABEL_BESIDE_TEXT = (re.compile(r"^([-+]?\d+)\s"), re.compile(r"\s([-+]?\d+)$"), re.compile(r"\S ?@(\w+)$"))
 
 Rows = list[tuple[int, list[str]]]
 
@@ -32,6 +33,17 @@ def table_names(path: Path, named: Sequence[str], encoding: str) -> list[str]:
         return header.names if (header := find_header(top, named, SEPARATORS[form], path)) else []
     rows = _only_table(path)[:_LINES] if form == "xlsx" else first_rows(path, encoding, SEPARATORS[form], _LINES)
     return _header(rows, path) if rows else []
+
+
+def require_no_header(path: Path, rows: list[list[str]]) -> None:
+    """Of the first rows under --columns. Its names would be an example, and one of them a class."""
+    first, *data = rows[:_LINES]
+    is_like_names = all(" " not in cell.strip() for cell in first) or all(map(role_of, _filled(first)))
+    if data and is_like_names and _stands_out(first, data) and not _mostly_names(data):
+        raise InputError(
+            f"{path}: its first row ({', '.join(first)[:80]}) looks like a header, and --columns is for a table "
+            "without one. Go without --columns or, if the row is data, move it further down."
+        )
 
 
 def _only_table(path: Path) -> Rows:
@@ -73,7 +85,9 @@ def _header(rows: Rows, path: Path) -> list[str]:
         line, names = untitled[0]
     below = [(at, cells) for at, cells in rows if at > line and len(cells) == len(names) and cells != names]
     data = [cells for _, cells in below]
-    if not (usual(names) and _are_names(names)) and data and not _stands_out(names, data):
+    # "send a message" is a usual name too, and also a text. The class beside it tells which.
+    is_text = usual(names) == 1 and any(" " in name.strip() for name in names) and data and _fits(names, data)
+    if (is_text or not (usual(names) and _are_names(names))) and data and not _stands_out(names, data):
         fault = f"{path}:{line}: this row looks like data, so the file seems to have no header."
         if width == 1:
             raise InputError(f'{fault} Put a row above it that says "text".')
@@ -155,6 +169,7 @@ def require_running_text(path: Path, encoding: str) -> None:
         _are_numbers(list(each)) or 1 < len(set(each)) <= len(each) / 4 for each in zip(*data, strict=True)
     )
     is_last_a_tag = len({line.split()[-1] for line in filled}) <= len(filled) / 3
+    labels = ([found[1] for line in filled if (found := each.search(line))] for each in _LABEL_BESIDE_TEXT)
     if mostly(sum(line[0] == "{" and line[-1] == "}" for line in filled)):
         fault = "its lines look like JSON. End its name in .jsonl"
     elif mostly(sum(line.startswith("__label__") for line in filled)):
@@ -166,6 +181,12 @@ def require_running_text(path: Path, encoding: str) -> None:
             "it looks like a table. Name its columns in their order with --columns, as in --columns text,label, "
             "or end its name in .tsv or .csv if it has a header"
         )
+    elif any(mostly(len(each)) and 1 < len(set(each)) <= len(each) / 4 for each in labels):
+        fault = "each line seems to have a label beside its text. Save it as a table, with a column for them"
+    elif mostly(sum(" ||| " in line for line in filled)):
+        fault = "its lines look like pairs with ||| between. Save it as a table, with a column for each side"
+    elif mostly(sum(line[0] == "<" and line[-1] == ">" for line in filled)):
+        fault = "it looks like XML. Save it as a table, or as JSON Lines"
     else:
         return
     raise InputError(f"{path}: {fault}. To pre-train on its lines as they are, give --text text.")

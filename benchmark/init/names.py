@@ -10,19 +10,20 @@ _OF_A_CLASS = r"(_?(id|idx|index|name|text|str|num))?"
 _ROLES = {
     "label": rf"(gold_|true_|correct_)?labels?{_OF_A_CLASS}",
     "answer": r"(gold_|correct_|final_)?(answers?|solution|result)(_key|_idx|_index)?|correct|cop"
-    r"|(answer|ref|reference)_?\d",
+    r"|(answer|ref|reference)_?\d|(correct|right)_(answer|option|choice)",
     "output": r"(target|output|response|completion|reference)s?(_text)?|reply|summary|highlights|translation|tgt|trg|y"
-    r"|chosen|rejected",
+    r"|chosen|assistant",
     "class": rf"(class|category|sentiment|intent|emotion|polarity|stance|topic|tag|verdict|quality){_OF_A_CLASS}",
     "score": r"(?!language_)(\w+_)?(score|rating|similarity|relatedness)|stars|price",
     "flag": r"is_\w+",
-    "explanation": r"(explanation|rationale|reasoning|reason|justification)(_?\d)?",
+    "explanation": r"(\w+_)?(explanation|rationale|reasoning|justification)(_?\d)?|reason(_?\d)?|expl?",
+    "wrong": r"rejected(_\w+)?|(incorrect|wrong|false)_(answers?|options?|choices?)(_?\d)?|distractors",
     "id": r"(.*_)?(id|ids|idx|index|ind|uuid|guid)|(q|p|s|doc|row|user|pair|tweet)id\d*|(unnamed|index_level)_\d+|nr",
     "metadata": r"(.*_)?(url|link|date|time|timestamp|year|file|filename|path|author|annotator|user|username|parse)"
     r"|(created|updated)(_at|_on)?|split|fold|licen[cs]e|label_?\d|(start|end)_?\d?|answer_start|meta(data)?"
     r"|language_score|(token|word)_count|confidence",
     "origin": r"(source|src)_?\d?|genre|domain|dataset|dump|lang|language|notes?|type|level|title",
-    "instruction": r"system|system_prompt|instruction|prompt",
+    "instruction": r"system|system_prompt|instruction|prompt|human",
     "question": r"(question|query|problem|goal)(_?\d)?",
     "context": r"context|passage|paragraph|story",
     "text": r"text|content|document|body|article",
@@ -30,10 +31,14 @@ _ROLES = {
     r"(_?[\dab])?|word|term|aspect|subject|entity|headline|claim|description|abstract|dialogue|tokens|words",
 }
 """The first that fits. An `origin` is an input where it holds running text."""
-TARGET_ROLES = ("label", "answer", "output", "class", "score", "flag", "explanation")
+TARGET_ROLES = ("label", "answer", "output", "class", "score", "flag", "explanation", "wrong")
 """The likeliest first."""
 INPUT_ROLES = ("instruction", "question", "context", "text", "input")
-_CHOICE = re.compile(r"(option|opt|op|choice|ending|sol|answer|ans|alternative|distractor|)_?([a-j]|(?<=.)\d)")
+DISTRACTORS = ("distractor", "incorrect_answer", "wrong_answer")
+"""Families of options that lack the right one."""
+_CHOICE = re.compile(
+    rf"(option|opt|op|choice|ending|sol|answer|ans|alternative|{'|'.join(DISTRACTORS)}|)_?([a-j]|(?<=.)\d)"
+)
 
 _CODES = """
     af:Afrikaans ar:Arabic bg:Bulgarian bn:Bengali ca:Catalan cs:Czech cy:Welsh da:Danish de:German el:Greek en:English

@@ -3,10 +3,9 @@
 import shlex
 from collections import defaultdict
 
-from benchmark.data.readers.columns import Nested
 from benchmark.errors import InputError
 from benchmark.init.guess import DataFlags, Guess, as_template, columns_of, listing
-from benchmark.init.names import INPUT_ROLES, TARGET_ROLES, choice_family, language_of, plain
+from benchmark.init.names import DISTRACTORS, INPUT_ROLES, TARGET_ROLES, choice_family, language_of, plain
 from benchmark.init.sample import Column
 
 _OPTION_LISTS = ("choices", "options", "endings", "candidates", "alternatives")
@@ -26,7 +25,9 @@ def guess_pairs(guess: Guess, free: list[Column], flags: DataFlags) -> None:
     if flags.inputs:
         guess.inputs = [guess.sample.column(name) for text in flags.inputs for name in columns_of("--input", text)]
     _take_inputs(guess, free, flags)
-    _require_readable(guess)
+    _require_readable(guess, flags)
+    if flags.target is None:
+        _require_likely(guess, flags)
     inputs, target = guess.inputs, guess.target
     roles = [column.role for column in inputs]
     if "choices" in guess.keys:
@@ -63,7 +64,9 @@ def _take_choices(guess: Guess, free: list[Column], flags: DataFlags) -> list[Co
     if flags.choices:
         guess.set("choices", list(map(as_template, flags.choices)))
         return free
-    if lists := [column for column in free if plain(column.name) in _OPTION_LISTS and column.lists]:
+    has_position = any(each.role in ("label", "answer") and each.has_numbers and not each.lists for each in free)
+    names = (*_OPTION_LISTS, *["answers"] * (has_position and flags.target is None))
+    if lists := [column for column in free if plain(column.name) in names and column.lists]:
         guess.set("choices", as_template(lists[0].name), "a list of options")
         owner = lists[0].name.rpartition(".")[0] + "."  # ARC has their letters beside them
         beside = [column for column in free if column.name.startswith(owner) and column.lists and column != lists[0]]
@@ -83,7 +86,7 @@ def _take_choices(guess: Guess, free: list[Column], flags: DataFlags) -> list[Co
             continue
         options.sort(key=lambda column: plain(column.name))
         choices = [column.name for column in options]
-        if family == "distractor":  # as in SciQ. Last, since a tie goes to the first
+        if family in DISTRACTORS:  # as in SciQ. Last, since a tie goes to the first
             choices.append(flags.target or answers[0].name)
         guess.set("choices", list(map(as_template, choices)), "by their names")
         return rest
@@ -103,13 +106,14 @@ def _take_target(guess: Guess, free: list[Column], flags: DataFlags) -> list[Col
         guess.target = references[0]
         guess.set("target", [as_template(column.name) for column in references], "several references")
         return [column for column in free if column not in references]
+    has_rival = any(each not in usable and each.name not in flags.named for each in guess.sample.possible_answers)
     if named:
         target, reason = named[0], "by its name"
     elif len(languages) == wanted:
         target, reason = languages[-1], "the last language"
-    elif len(few) == 1 and len(languages) < 2 and len(usable) >= wanted:
+    elif len(few) == 1 and len(languages) < 2 and len(usable) >= wanted and not has_rival:
         target, reason = few[0], "the one column of classes or numbers"
-    elif len(usable) == wanted and usable[-1] in unnamed:
+    elif len(usable) == wanted and usable[-1] in unnamed and not has_rival:
         target, reason = usable[-1], "the last column"
     elif len(languages) > wanted:
         example = ["--input", languages[0].name] * (not flags.inputs) + ["--target", languages[-1].name]
@@ -168,6 +172,8 @@ def _why_left_out(column: Column, target: Column, free: list[Column]) -> str | N
     could_be_input = len(free) == 1 or (plain(column.name) in ("source", "src", "title") and not column.has_classes)
     if column.role == "metadata" or (column.is_metadata and not could_be_input):
         return "it describes the row"
+    if column.role == "wrong" and len(free) == 1:
+        return "a wrong answer"
     if plain(column.name) == "title" and is_asked and any(each.role == "context" for each in others):
         return "it describes the row"
     if column.matches(target) and len(free) > 1 and column.role not in INPUT_ROLES:
@@ -191,18 +197,31 @@ def _is_input(column: Column, target: Column) -> bool:
     return not column.fault and (column.is_prose or column.role in INPUT_ROLES)
 
 
-def _require_readable(guess: Guess) -> None:
+def _require_likely(guess: Guess, flags: DataFlags) -> None:
+    """Of a target that was guessed."""
+    target, (first, *others) = guess.target, guess.inputs
+    assert target
+    is_answer = first.role in TARGET_ROLES or (target.is_prose and (first.has_classes or first.has_numbers))
+    if is_answer and not (others or flags.inputs or _is_input(first, target)):
+        raise guess.unsure(f"{listing([target, first])} could each be the answer. Name one with --target.")
+    if target.role not in ("answer", "output") and any(len(each) > 1 for each in target.lists):
+        raise guess.unsure(
+            f'"{target.name}" holds lists. If each item is a right answer by itself, give --target '
+            f"{shlex.quote(target.name)}. If the answer is all of them, join them into one text."
+        )
+
+
+def _require_readable(guess: Guess, flags: DataFlags) -> None:
     target = guess.target
     assert target
     if target.fault:
         raise InputError(target.fault)
-    is_list = any(isinstance(cell, Nested) for cell in target.cells)
     if target.has_tags:
         raise guess.unsure(
             f'"{target.name}" holds tags of entities, but no column has a word for each. Save a sentence on each row, '
             "or CoNLL's columns: a word and its tag on each line, and an empty line after each sentence."
         )
-    if is_list and target.role in ("label", "class") and any(len(each) > 1 for each in target.lists):
+    if target.is_nested and target.role in ("label", "class") and any(len(each) > 1 for each in target.lists):
         raise guess.unsure(
             f'"{target.name}" has several labels in a row, and a task has one. Join them into one text, or name '
             "another column with --target."
@@ -214,10 +233,15 @@ def _require_readable(guess: Guess) -> None:
                 f"{listing([column, target])} are lists of one length, so a row seems to hold several examples. "
                 "Save one object a line for each example, or one array of such objects."
             )
-    if not is_list and target.role != "output" and target.has_brackets:
+    if target.role != "output" and target.has_brackets:
         raise guess.unsure(
             f'"{target.name}" holds lists or objects as text, which would be learnt with their brackets. '
             'Save the file as JSON Lines or Parquet. If the brackets are meant, call the column "output".'
+        )
+    for column in (each for each in guess.inputs if each.has_brackets and not flags.inputs):
+        raise guess.unsure(
+            f'"{column.name}" holds lists or objects as text, which would be read with their brackets. Save the file '
+            "as JSON Lines or Parquet. If the brackets are meant, name each column of the input with --input."
         )
 
 

@@ -43,9 +43,11 @@ def instruct(guess: Guess, flags: DataFlags) -> None:
     """Puts the task in plain words. A template that the user has given stays as it is."""
     labels = guess.keys.get("labels", ())
     if labels and all(as_number(label) is not None for label in labels) and not _is_rating(guess):
+        is_from_zero = list(map(as_number, labels)) == list(range(len(labels)))
+        advice = "Give their words from 0 up, as in --labels negative,positive"
         guess.warnings.append(
             "the labels are bare numbers, whose meaning a model cannot know before it is fine-tuned, so zero_shot "
-            "will be near chance. Give their words from 0 up, as in --labels negative,positive."
+            f"will be near chance. {advice if is_from_zero else 'Write their words in the data'}."
         )
     if guess.shape in ("conversations", "instructions", "translation") or any("{" in text for text in flags.inputs):
         return

@@ -20,7 +20,7 @@ from benchmark.data.readers.records import COLUMNAR, Record, file_format
 from benchmark.data.spelling import as_number, caseless_class_of
 from benchmark.errors import InputError
 from benchmark.init.header import table_names
-from benchmark.init.names import role_of
+from benchmark.init.names import plain, role_of
 from benchmark.metrics.segmentation import has_unspaced_script, split_words
 from benchmark.settings.document import UNPRINTABLE
 
@@ -28,9 +28,10 @@ _MOST_COLUMNS = 200
 _JUDGED = 300  # characters of a cell
 # Two words, or a script that puts no space between them.
 _PROSE = re.compile(r"[^\W\d][,.:;!?]?\s+[^\W\d]|[\u0e00-\u0eff\u3040-\u9fff]{4}")
-_LITERAL = re.compile(r"""\[\s*["'{\]]|\{\s*["']""")
+_LITERAL = re.compile(r"""\[\s*["'{\[\]]|\{\s*["']|\[[-\d\s,.]+\]?$""")
 _MESSAGE = re.compile(r"(.+)\.(role|from)", re.IGNORECASE)
-LONGEST_CLASS = 4  # words
+_CONTENT = re.compile(r"(.+?)\.(content|value)(\..+)?", re.IGNORECASE)
+LONGEST_CLASS, _LONGEST_NAME = 4, 3  # words
 
 
 def word_count(text: str) -> float:
@@ -48,9 +49,11 @@ class Column:
     fault: str = ""
     """Why it cannot be read."""
 
-    @property
+    @cached_property
     def role(self) -> str | None:
-        return role_of(self.name)
+        """A `user` is a name, or else what the user said."""
+        is_said = plain(self.name) == "user" and self.is_prose and self.words > _LONGEST_NAME
+        return "instruction" if is_said else role_of(self.name)
 
     @cached_property
     def parsed(self) -> list[Any]:
@@ -111,8 +114,12 @@ class Column:
 
     @property
     def has_brackets(self) -> bool:
-        """Each cell spells a list or an object, as JSON or Python does."""
-        return bool(self.filled) and all(map(_LITERAL.match, self.filled))
+        """Each cell is text that spells a list or an object, as JSON or Python does."""
+        return bool(self.filled) and not self.is_nested and all(map(_LITERAL.match, self.filled))
+
+    @property
+    def is_nested(self) -> bool:
+        return any(isinstance(cell, Nested) for cell in self.cells)
 
     def holds(self, other: "Column") -> bool:
         """The other's text is a part of its own, in all rows that have one."""
@@ -166,6 +173,12 @@ class Sample:
     def has_one_value(self, column: Column) -> bool:
         """In the whole file. In the first rows of a sorted one, the label has one value too."""
         return column.is_constant and self.is_whole
+
+    @property
+    def possible_answers(self) -> list[Column]:
+        """Classes whose name makes them a likely note on the row, such as `type` or `team_id`."""
+        named = (column for column in self.columns if column.role in ("origin", "id"))
+        return [column for column in named if column.has_classes and not self.has_one_value(column)]
 
     def column(self, name: str) -> Column:
         names = [column.name for column in self.columns]
@@ -235,7 +248,7 @@ def _stored(path: Path, named: Sequence[str], encoding: str) -> tuple[list[str],
 def _whole_conversations(names: list[str]) -> list[str]:
     """`messages` in place of `messages.role` and `messages.content`."""
     wholes = {found[1] for name in names if (found := _MESSAGE.fullmatch(name))}
-    wholes = {each for each in wholes if positions_of(f"{each}.content", names) or positions_of(f"{each}.value", names)}
+    wholes &= {found[1] for name in names if (found := _CONTENT.fullmatch(name))}
     owners = [next((whole for whole in wholes if name.startswith(f"{whole}.")), name) for name in names]
     return [name for at, name in enumerate(owners) if name not in wholes or owners.index(name) == at]
 

@@ -246,7 +246,7 @@ def _metrics(guess: Guess, targets: list[str], trained: Targets) -> tuple[list[s
 def entity_types(tags: Column, splits: Sequence[Files], flags: DataFlags) -> list[str]:
     """Where the tags are numbers, their order matters."""
     if flags.labels:
-        return list(flags.labels)
+        return _given_types(flags.labels)
     path = splits[0].paths[0]
     found = set(tags.class_names) or set(_tags(splits, flags.encoding))
     if all(tag.isdecimal() for tag in found):
@@ -267,6 +267,19 @@ def entity_types(tags: Column, splits: Sequence[Files], flags: DataFlags) -> lis
         )
     if not types:
         raise InputError(f"{path}: no word is tagged as an entity. Name the types with --labels.")
+    return types
+
+
+def _given_types(labels: Sequence[str]) -> list[str]:
+    """A data set's description lists the tags, and not their types."""
+    if OUTSIDE not in labels and not all(map(TAG.fullmatch, labels)):
+        return list(labels)
+    types = list(dict.fromkeys(tag[2:] for tag in labels if tag != OUTSIDE))
+    if not types or tuple(labels) != tag_names(types):
+        raise InputError(
+            "--labels: give the types of entity, as in --labels PER,LOC. Numbers then stand for O, B-PER, I-PER, "
+            "B-LOC and I-LOC. If the file numbers its tags in another order, store them as text."
+        )
     return types
 
 

@@ -4,7 +4,7 @@ import shlex
 from contextlib import suppress
 
 from benchmark.data.conversations import read_messages
-from benchmark.data.readers.columns import Nested, positions_of
+from benchmark.data.readers.columns import positions_of
 from benchmark.errors import InputError
 from benchmark.init.guess import DataFlags, Guess, listing
 from benchmark.init.names import INPUT_ROLES, TARGET_ROLES, choice_family, plain
@@ -38,7 +38,10 @@ def _conversations(guess: Guess, free: list[Column], flags: DataFlags) -> bool:
     if not found or (flags.named and not flags.messages):
         return False
     if len(found) > 1:
-        raise guess.unsure(f"{listing(found)} each hold conversations. Name one with --messages.")
+        raise guess.unsure(
+            f"{listing(found)} each hold conversations. Name one with --messages or, if they are a prompt and its "
+            "answer, join them into one list."
+        )
     (chat,), others = found, [column for column in free if column not in found]
     said = Column("", [_contents(cell) for cell in chat.cells])
     for column in others:
@@ -115,15 +118,15 @@ def _corpus(guess: Guess, free: list[Column], flags: DataFlags) -> bool:
             f'"{text.name}" holds lists or objects, and not running text. If they are conversations, save them as '
             f"JSON. To pre-train on them as they are written, give --text {shlex.quote(text.name)}."
         )
-    if text.fault or text.has_numbers or not text.filled or any(isinstance(cell, Nested) for cell in text.cells):
+    if text.fault or text.has_numbers or not text.filled or text.is_nested:
         raise guess.unsure(text.fault or f'"{text.name}" is neither text to pre-train on, nor enough for a task.')
-    for column in others:
-        if column.has_classes and not guess.sample.has_one_value(column):
+    for column in (*others, *guess.sample.possible_answers):
+        if column is not text and column.has_classes and not guess.sample.has_one_value(column):
             name = shlex.quote(column.name)
             raise guess.unsure(
                 f'"{column.name}" could be the answer. For a task, give --target {name}. '
                 f"To pre-train on the text, give --text {shlex.quote(text.name)}."
             )
-        guess.left_out[column.name] = "it describes the text"
+    guess.left_out |= {column.name: "it describes the text" for column in others}
     guess.shape, guess.inputs = "corpus", [text]
     return True

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmark.data.catalogue.origins import SPLITS
 from benchmark.data.catalogue.tasks import BENCHMARKS, TASKS, CatalogueTask
-from benchmark.data.entities import TYPE_NAME
+from benchmark.data.entities import OUTSIDE, TAG, TYPE_NAME
 from benchmark.data.readers.columns import positions_of
 from benchmark.data.readers.files import Files, find_files
 from benchmark.data.readers.hub import hub_split
@@ -303,6 +303,8 @@ def _entities(node: Node) -> tuple[str, ...]:
     types = tuple(item.name("a type of entity") for item in node.listed())
     if len({name.casefold() for name in types}) < max(len(types), 1) or not all(map(TYPE_NAME.fullmatch, types)):
         raise node.error("entities must list different words, as in entities: [person, location].")
+    if len(types) > 1 and all(map(TAG.fullmatch, types)):
+        raise node.error(f"entities lists the types, without {OUTSIDE}, B- or I-, as in entities: [PER, LOC].")
     return types
 
 

@@ -52,6 +52,19 @@ def test_the_budget_follows_the_size_of_the_file(models, rows, passes):
     assert finetune.budget.steps * finetune.batch_size == pytest.approx(passes * rows * 0.8 * 0.9, abs=16)
 
 
+def test_a_file_that_is_read_in_part_gets_the_largest_budget(models, monkeypatch):
+    monkeypatch.setattr("benchmark.init.scoring._ROWS", 20)
+    assert written(models / "gpt2")[0]["full"].settings.finetune.budget.steps == 1000
+
+
+def test_classes_from_one_are_not_sent_to_a_flag_that_counts_from_zero(models):
+    source = save("b.csv", [{"text": f"it is {n}", "label": 1 + n % 2} for n in range(8)])
+    with pytest.raises(InputError, match="counts its classes from 1"):
+        command("init", source, "--labels", "bad,good")
+    warning = command("init", source, "--model", str(models / "gpt2")).stderr
+    assert "in the data" in warning and "--labels" not in warning
+
+
 def test_an_encoder_has_no_zero_shot_arm_and_takes_no_free_text(models):
     arms, warnings = written(models / "bert")
     assert (list(arms), arms["full"].tasks[0].input, warnings) == (["full", "lora"], "{review}", "")

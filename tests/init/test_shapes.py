@@ -104,6 +104,22 @@ SHAPES = {
         lambda n, s, q, a: {"question": q, "distractor1": "sea", "distractor2": "sky", "correct_answer": a},
         (Q, ["barn"], "accuracy", ["sea", "sky", "barn"]),
     ),
+    "gpqa.csv": (
+        lambda n, s, q, a: {"Question": q, "Correct Answer": a, "Incorrect Answer 1": s, "Incorrect Answer 2": "sky"},
+        (Q, ["barn"], "accuracy", [S, "sky", "barn"]),
+    ),
+    "quiz.csv": (
+        lambda n, s, q, a: {"Question": q, "Option A": "barn", "Option B": "mill", "Correct Option": "AB"[n % 2]},
+        (Q, ["barn"], "accuracy", ["barn", "mill"]),
+    ),
+    "quiz.jsonl": (
+        lambda n, s, q, a: {"question": q, "answers": OPTIONS, "label": n % 4},
+        (Q, ["barn"], "accuracy", OPTIONS),
+    ),
+    "turn.csv": (
+        lambda n, s, q, a: {"system": "Be very brief.", "user": q, "assistant": s},
+        (f"Be very brief.\n\n{Q}", [S], "chrf"),
+    ),
     "wnut.jsonl": (
         lambda n, s, q, a: {"id": n, "tokens": ["Old", a, str(n)], "tags": ["B-loc", "I-loc", "O"]},
         ("Old barn 0", ["loc: Old barn"], "entity_f1"),
@@ -263,6 +279,13 @@ UNSURE = {
     "two_classes.csv": (lambda n, s, q, a: {"text": s, "place": a, "side": n % 3}, "--input text --target place"),
     "languages.csv": (lambda n, s, q, a: {"en": s, "de": q, "fr": s + q}, "--input en --target fr"),
     "genres.csv": (lambda n, s, q, a: {"text": s, "genre": a}, "--target genre"),
+    "news.csv": (lambda n, s, q, a: {"summary": s, "category": a}, "--target category"),
+    "grades.csv": (lambda n, s, q, a: {"answer": s, "grade": "AB"[n % 2]}, "--target grade"),
+    "teams.csv": (lambda n, s, q, a: {"text": s, "team_id": n % 3}, "--target team_id"),
+    "types.csv": (lambda n, s, q, a: {"text": s, "type": a, "side": n % 3}, "--input text --target type"),
+    "names.jsonl": (lambda n, s, q, a: {"text": s, "aliases": [a, "farm"]}, "--target aliases"),
+    "pandas.csv": (lambda n, s, q, a: {"question": q, "facts": [s, s], "answer": a}, "--input question"),
+    "medmcqa.csv": (lambda n, s, q, a: {"question": q, "answer": a, "exp": s}, "--input question --target answer"),
     "ages.csv": (lambda n, s, q, a: {"text": s, "age": 7 * n}, "--metric pearson"),
     "commas.csv": (lambda n, s, q, a: {"text": s, "score": f"{n},25"}, "--metric accuracy"),
     "units.csv": (lambda n, s, q, a: {"text": s, "score": f"{n}.5 %"}, "--metric accuracy"),
@@ -288,6 +311,13 @@ LINES = "".join(f"Cart {n} is in the yard.\t{n % 2}\n" for n in range(12))
 REFUSED = [
     ("a.tsv", LINES, r":1: .* no header.*--columns"),
     ("a.csv", "cat,Katze\ndog,Hund\nowl,Eule\n", "no header"),
+    ("a.tsv", f"send a message\t0\n{LINES}", ":1: .* no header"),
+    ("a.txt", "".join(f"{n % 2} cart {n} is late\n" for n in range(12)), "a label beside its text"),
+    ("a.txt", "der Karren ||| the cart\nder Hof ||| the yard\n", "look like pairs"),
+    ("a.xml", "<rows>\n<row>It is late.</row>\n</rows>\n", "looks like XML"),
+    ("a.csv", 'text,labels\nIt is late.,"[0, 4]"\nIt broke.,[2]\n', '"labels" holds lists'),
+    ("a.jsonl", '{"chosen": "Hi. Hello", "rejected": "Hi. Go"}\n' * 2, "no column with text is left"),
+    ("a.jsonl", json.dumps({"messages": [{"role": "user", "content": [{"text": "Hi"}]}]}) * 2, "no plain text"),
     ("a.txt", LINES, "looks like a table.*--columns.*--text text"),
     ("a.txt", '{"text": "a"}\n{"text": "b"}\n', r"End its name in \.jsonl"),
     ("a.conllu", "".join(f"1 cart{n} NOUN\n2 rolls VERB\n3 on ADP\n\n" for n in range(4)), "only tags of entities"),
@@ -312,6 +342,27 @@ def test_what_would_be_misread_is_refused_with_its_cause(name, content, message)
     Path(name).write_text(content)
     with pytest.raises(InputError, match=message):
         command("init", name)
+
+
+def test_a_header_does_not_become_an_example_under_columns():
+    with pytest.raises(InputError, match="looks like a header"):
+        command("init", save("a.csv", TICKETS), "--columns", "text,label")
+
+
+def test_a_column_of_splits_is_warned_of():
+    source = save("a.csv", rows(lambda n, s, q, a: {"text": s, "label": a, "split": ["train", "test"][n % 2]}))
+    assert "--validation" in command("init", source).stderr
+
+
+def test_the_names_of_numbered_tags_give_their_types():
+    source = save("a.jsonl", rows(lambda n, s, q, a: {"tokens": ["Ann", "Lee", a], "tags": [1, 2, 3]}))
+    with pytest.raises(InputError, match="another order"):
+        command("init", source, "--labels", "O,B-PER,B-LOC,I-PER,I-LOC")
+    task = written_task(source, "--labels O,B-PER,I-PER,B-LOC,I-LOC")
+    assert examples_of(task)[0].references == ["PER: Ann Lee; LOC: barn"]
+    Path("e.yaml").write_text(Path("e.yaml").read_text().replace('["PER", "LOC"]', "[O, B-PER, I-PER]"))
+    with pytest.raises(InputError, match="lists the types"):
+        open_sweep("e.yaml")
 
 
 def test_a_table_in_plain_text_is_a_corpus_when_the_user_says_so():
