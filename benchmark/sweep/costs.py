@@ -50,14 +50,19 @@ class Costs:
         return self._of_recipe(step.recipe, tuple(item for item in step.inputs.items() if item[0] != "start"), rows)
 
     def flops(self, runs: list[Run], *, to_do: bool = False) -> float | None:
+        counted = [cost.flops for cost in self._of_steps(runs, to_do)]
+        return None if None in counted else sum(filter(None, counted), 0.0)
+
+    def estimated_flops(self, runs: list[Run]) -> float:
+        """Of those that are left, the ones that count examples at full length."""
+        return sum(cost.flops or 0.0 for cost in self._of_steps(runs, True) if cost.is_estimate)
+
+    def _of_steps(self, runs: list[Run], to_do: bool) -> list[Cost]:
         """A step that several runs share counts once."""
         steps = {step.id: (step, run.arm) for run in runs for step in run.training().values()}
-        counted = [
-            self._in_arm(step, arm).flops
-            for step, arm in steps.values()
-            if not (to_do and self._workspace.is_done(step.id))
+        return [
+            self._in_arm(step, arm) for step, arm in steps.values() if not (to_do and self._workspace.is_done(step.id))
         ]
-        return None if None in counted else sum(filter(None, counted), 0.0)
 
     def check_repeats(self, runs: Iterable[Run]) -> None:
         """By the limit on the corpus at first, and by its true size once it is prepared."""

@@ -65,6 +65,12 @@ def test_classes_from_one_are_not_sent_to_a_flag_that_counts_from_zero(models):
     assert "in the data" in warning and "--labels" not in warning
 
 
+def test_plan_gives_no_time_that_rests_on_examples_of_full_length(models):
+    written(models / "gpt2")
+    assert "The time is unknown" in command("plan", "sub/e.yaml", "--costs").stdout
+    assert "That would take" in command("plan", "objectives", "--costs", "--arms", "bert_style").stdout
+
+
 def test_an_encoder_has_no_zero_shot_arm_and_takes_no_free_text(models):
     arms, warnings = written(models / "bert")
     assert (list(arms), arms["full"].tasks[0].input, warnings) == (["full", "lora"], "{review}", "")

@@ -187,6 +187,10 @@ def cost_lines(sweep: Sweep, listed: list[ArmPlan]) -> Iterator[str]:
     if left := costs.flops(sweep.runs(), to_do=True):
         times = " or ".join(f"{_time(left / rate)} on {device}" for device, rate in _ASSUMED_FLOPS_A_SECOND.items())
         seeds = "the seeds of this round" if sweep.experiment.looks else "all seeds"
+        # Full length can be twenty times the true one.
+        if costs.estimated_flops(sweep.runs()) > left / 2:
+            yield f"Left to train, over {seeds}: ~{_flops(left)}. The time is unknown until the data is prepared."
+            return
         yield f"Left to train, over {seeds}: {_flops(left)}. That would take {times}."
         yield "Early stopping can shorten it. Tuning, choosing checkpoints and scoring come on top."
 
