@@ -6,12 +6,18 @@ grid:
     shared_stacks: {model.share_stacks: true}
     half_depth: {model.layers: {times: 0.5}}
     decoder_only: {model.architecture: decoder_only}
-    prefix_lm: {model.architecture: prefix_lm}
+    prefix_lm: {model: {architecture: prefix_lm, init: t5}}  # mimetic weights keep it on the plateau
   objective:
     denoising: {pretrain.objective: replace_spans}
     lm: {pretrain.objective: prefix_lm}
 arms:
   decoder_only/lm: {pretrain.objective: lm}  # with no prefix to attend to, it predicts the whole text
+scales:
+  demo:  # single stacks leave the plateau late, and sooner at half the rate
+    pretrain.budget.steps: 1728
+    arms:
+      decoder_only/denoising: &slower {pretrain.optimizer.lr: {times: 0.5}}
+      prefix_lm/denoising: *slower
 paper:
   table: 2
   rows:

@@ -3,7 +3,8 @@ title: Does the length of corrupted spans matter?
 baseline: independent
 scales:  # longer inputs, and as many tokens in a step: 32 tokens have no room for spans of these lengths
   smoke: {pretrain.input_length: 128, pretrain.batch_size: 2}
-  demo: {pretrain: {input_length: 128, batch_size: 8, length_warmup: 0.3}}  # the warm-up's pieces have no room either
+  demo:  # the warm-up's pieces have no room either, and with less of it the plateau lasts longer
+    pretrain: {input_length: 128, batch_size: 8, length_warmup: 0.3, budget.steps: 1728}
   laptop: {pretrain.length_warmup: 0.3}
 costs: [flops, target_length, step_time]
 arms:

@@ -29,15 +29,20 @@ scales:
   smoke: {model.d_model: 32, finetune: {budget: {steps: 30}, batch_size: 8}, evaluate.limit: 32, tasks: *packaged}
 arms:
   lstm: {}
-  attention: {model: {architecture: lstm_attention, attention: dot}}
+  attention: &attention {model: {architecture: lstm_attention, attention: dot}}
   separate_embeddings: {model.share_embeddings: false}
   joint_tokenizer: {tokenizer: {separate: false, pretrained: null}}
   scheduled_sampling: {finetune.scheduled_sampling: 0.25}
   beam_search: {evaluate.beams: 4}
   transformer: &transformer
-    model: {architecture: encoder_decoder, heads: 8, d_ff: 512, dropout: 0.1, positions: learned, max_positions: 32}
+    model: &sizes
+      {architecture: encoder_decoder, heads: 8, d_ff: 512, dropout: 0.1, positions: learned, max_positions: 32}
   transformer_bottleneck: {<<: *transformer, model.cross_attention: first}
-  lstm_tuned: {finetune.optimizer: {name: muon, lr: 0.02, schedule: trapezoid}}
+  lstm_tuned: &tuned {finetune.optimizer: {name: muon, lr: 0.02, schedule: trapezoid}}
+  attention_tuned: {<<: [*attention, *tuned]}
+  transformer_tuned:  # Adam suits T5's layers badly, so compare architectures among the tuned arms
+    <<: *tuned
+    model: {<<: *sizes, dropout: 0}
 quoted:
   source: >-
     Test BLEU after 10 epochs in the course xufana/dsba_nlp (commit 40167a4, week 4). Its quoted figures are higher

@@ -1,5 +1,5 @@
 extends: recipe.yaml
-title: Do the corruption rate and the span length matter?
+title: Does the corruption rate matter?
 baseline: rate_15
 costs: [flops, target_length, step_time]
 arms:
@@ -7,5 +7,6 @@ arms:
   rate_15: {pretrain.objective: {name: replace_spans, rate: 0.15}}
   rate_25: {pretrain.objective: {name: replace_spans, rate: 0.25}}
   rate_50: {pretrain.objective: {name: replace_spans, rate: 0.50}}
-  span_3: {pretrain.objective: {name: span_corruption, mean_span: 3}}
-  span_10: {pretrain.objective: {name: span_corruption, mean_span: 10}}
+paper:
+  table: 6
+  rows: {rate_10: 10%, rate_15: 15%, rate_25: 25%, rate_50: 50%}

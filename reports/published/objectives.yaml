@@ -1,3 +1,6 @@
-# The demo, as `make run` gives it.
+# The demo, with the rounds and margins of recipe.yaml.
 extends: objectives
-private: true  # the data's licences keep its text out of this repository
+max_seeds: 6
+private: true
+settings:
+  tasks: [punctuation, {name: ending, margin: 0.09}, {name: gap, margin: 0.09}]

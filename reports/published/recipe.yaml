@@ -1,22 +1,8 @@
-# What the findings share: the scale `laptop` of version 0.2.0, with shorter fine-tuning and SciTLDR in place of SQuAD.
-scale: laptop
+# What the findings on the T5 paper share. Span denoising gains 0.47 and 0.48 nats on these tasks over no pre-training,
+# on seed 100, and a margin is under a fifth of that. On `punctuation` it gains nothing, so that task could show no loss.
+scale: demo
 seeds: 3
+max_seeds: 6
 private: true  # the data's licences keep its text out of this repository
 settings:
-  model.init: t5
-  pretrain:
-    corpus: {path: wikipedia_en, held_out: 0, sample: false}
-    budget: {steps: 1024}
-    batch_size: 32
-    length_warmup: 0
-    optimizer: {lr: 0.02, embedding_factor: 3}
-  finetune:
-    budget: {steps: 400}
-    optimizer: {lr: 0.025, warmup_steps: 20, embedding_factor: 5}
-    selection: {checks: 4, limit: 200}
-  tasks:
-    - sst2
-    - multi30k_de_en
-    - name: scitldr
-      metrics: [rougeL, rouge1, rouge2]
-      settings: {finetune: {input_length: 256, batch_size: 16, budget: {steps: 200}}}
+  tasks: [{name: ending, margin: 0.09}, {name: gap, margin: 0.09}]
