@@ -1,4 +1,4 @@
-"""The pages on experiments, data and commands: their examples are valid, and they leave nothing out."""
+"""The manual: its examples are valid, its links hold, and it leaves nothing out."""
 
 import json
 import re
@@ -17,6 +17,7 @@ EXPERIMENTS, DATA, COMMANDS, INSTRUCTIONS = (
     (ROOT / f"docs/{name}.md").read_text(encoding="utf-8")
     for name in ("experiments", "data", "commands", "instructions")
 )
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), ROOT / "reports/README.md"]
 FILES = {
     "notes.txt": "a note\n",
     "chats.jsonl": '{"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]}\n',
@@ -55,3 +56,16 @@ def test_the_page_has_exactly_the_verbs_and_flags_that_exist():
 
 def test_the_catalogue_and_the_metrics_are_all_described():
     assert [name for name in (*CORPORA, *TASKS, *METRICS) if f"`{name}`" not in DATA] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    def leads_somewhere(file, heading):
+        target = page.parent / file if file else page
+        if not (target.exists() and heading):
+            return target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+        return heading in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+    links = re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not leads_somewhere(*link)] == []
