@@ -244,7 +244,8 @@ def test_a_terminal_is_answered_line_by_line(generate):
     ],
 )
 def test_a_text_becomes_the_tasks_input(template, text, input):
-    assert TrainedModel.input_for(SimpleNamespace(template=template), text) == input
+    model = SimpleNamespace(template=template, task=SimpleNamespace(messages=None))
+    assert TrainedModel.input_for(model, text) == input
 
 
 def test_only_an_input_that_was_cut_is_warned_of(generate):
