@@ -96,7 +96,7 @@ def test_a_bad_row_at_the_end_of_the_data_stops_the_run_before_pretraining(proje
     with (project.folder / "validation.jsonl").open("a") as file:
         file.write('{"text": "no target"}\n')
     done = project.command("run", "e.yaml", expect=2)
-    assert done.stderr.count('validation.jsonl:13: no column "reversed"') == 1
+    assert done.stderr.count("validation.jsonl:13: the target {reversed} is empty") == 1
     assert done.stderr.splitlines()[-1].startswith('e.yaml:7: task "reverse": ')
     assert not list(project.folder.glob("runs/*/*/progress.jsonl"))
 
