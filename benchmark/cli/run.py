@@ -29,6 +29,7 @@ def run(
     """Run what is missing, then write the report. Running it again resumes."""
     from benchmark.planning.warnings import print_warnings
     from benchmark.runner.driver import run_sweeps
+    from benchmark.summary.data_notes import overlap_notes
     from benchmark.sweep.sweep import open_sweep
 
     if slurm and launcher == "local":
@@ -42,5 +43,8 @@ def run(
         print("Stopped. Run the same command to resume.", file=sys.stderr)
         raise Exit(stop.exit_code if isinstance(stop, Stopped) else 130) from None
     if until and all_well:
+        for sweep in (sweep for sweep in sweeps if not sweep.experiment.runs_script):
+            for note in overlap_notes(sweep, [plan.runs[0] for plan in sweep.plans.values()]):
+                print(note)
         print(f"The data is prepared in {workspace}.")
     raise Exit(0 if all_well else 1)

@@ -28,14 +28,18 @@ def data_notes(sweep: Sweep, runs: list[Run]) -> list[str]:
         *_paper(sweep),
         *_carved(sweep),
         *_held_out(runs),
-        *_leaks(sweep, runs),
-        *_contamination(runs),
+        *overlap_notes(sweep, runs),
         *_lengths(sweep, runs),
         *_filtering(sweep, runs),
         *_cleaning(sweep, steps),
         *_revisions(sweep, steps),
         *_credits(sweep, steps),
     ]
+
+
+def overlap_notes(sweep: Sweep, runs: list[Run]) -> list[str]:
+    """These need no training."""
+    return [*_leaks(sweep, runs), *_contamination(runs)]
 
 
 def _paper(sweep: Sweep) -> Iterator[str]:

@@ -12,3 +12,11 @@ def test_until_prepare_makes_all_the_data_that_tuning_and_the_table_need_and_no_
     assert [step["kind"] for step in steps if step["done"]] == ["prepare"] * 14
     assert not any(step["kind"] == "prepare" for step in steps if not step["done"])
     assert not (tmp_path / "reports").exists()
+
+
+def test_until_prepare_says_what_overlap_was_left_out(tmp_path):
+    project = Project(tmp_path)
+    with (tmp_path / "train.jsonl").open("a") as train:
+        train.writelines((tmp_path / "validation.jsonl").read_text().splitlines(keepends=True)[:2])
+    said = project.command("run", "tiny.yaml", "--until", "prepare").stdout
+    assert said.startswith("In reverse, 2 of 62 training rows were left out: 2 for repeating a validation or test")
