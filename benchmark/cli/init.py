@@ -12,7 +12,6 @@ from typer import Argument, Option
 from benchmark.errors import InputError, is_disk_full
 
 SCHEMA = "experiment.schema.json"
-_FLAGS_FOR_KEYS = {"`encoding:`": "--encoding", "target_is:": "--target-is", "the task's labels": "--labels"}
 
 
 def init(
@@ -70,11 +69,7 @@ def init(
     folder = Path(os.path.realpath(path.parent))
     is_shipped = source in shipped.experiments() and not Path(str(source)).is_file()
     if source and not is_shipped and not source.lower().endswith((".yaml", ".yml", ".py")):
-        try:
-            draft = from_data(source, folder, flags, model)
-        except InputError as error:
-            hints = (f" With init, that is {flag}." for key, flag in _FLAGS_FOR_KEYS.items() if key in str(error))
-            raise InputError(str(error) + "".join(hints)) from None
+        draft = from_data(source, folder, flags, model)
     elif flags != DataFlags() or (model and source):
         raise InputError("Apart from --to, the flags of init are for data. Name a data file as SOURCE.")
     elif source and source.lower().endswith(".py"):

@@ -78,7 +78,8 @@ def reading_of(rows: Iterable[tuple[str, str, Sequence[str]]]) -> str:
         if one in readings and other in readings:
             raise InputError(
                 f"{place}: every target of the file can be {READINGS[one]} or {READINGS[other]}, and here these name "
-                f'different choices. Add "target_is: {one}" or "target_is: {other}" to the task.'
+                f'different choices. Add "target_is: {one}" or "target_is: {other}" to the task, '
+                "or give init --target-is."
             )
     return readings[0]
 

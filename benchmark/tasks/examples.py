@@ -282,7 +282,7 @@ def _label_word(value: str, labels: Sequence[str]) -> str:
     if number == -1 or class_of(value) == HIDDEN:
         raise HiddenLabel("the label is -1")
     numbers = f", or a class number from 0 to {len(labels) - 1}" if not by_value else ""
-    advice = "Correct the row, or the task's labels."
+    advice = "Correct the row, or the task's labels (with init, --labels)."
     if not by_value and number == len(labels):  # one more label would shift them all
         advice += " If the file counts its classes from 1, write their words in it, or list the numbers as labels."
     raise InputError(f'"{value[:_SHOWN]}" is not one of the labels ({", ".join(labels)}){numbers}. {advice}')

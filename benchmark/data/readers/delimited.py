@@ -114,14 +114,23 @@ def first_rows(path: Path, encoding: str, usual_separator: str, count: int) -> l
 
 def _given_header(top: list[str], names: Sequence[str], usual_separator: str) -> Header:
     """It stands above the first line."""
-    separator, declared = _separator(top, usual_separator, len(names)), int(bool(_declared(top)))
-    quoted = all(_reading(top, index, separator, ()).quoted for index in range(declared, len(top)))
-    return Header(1, declared, separator, list(names), 0, quoted, spaced=False)
+    separator, start = _separator(top, usual_separator, len(names)), _start(top)
+    quoted = all(_reading(top, index, separator, ()).quoted for index in range(start, len(top)))
+    return Header(1, start, separator, list(names), 0, quoted, spaced=False)
 
 
 def _declared(top: list[str]) -> str:
     declared = _SEPARATOR_LINE.fullmatch(top[0]) if top else None
     return declared[1] if declared and declared[1] not in '"\r' else ""
+
+
+def _start(top: list[str]) -> int:
+    """The index of the first line that is not Excel's `sep=`."""
+    return 1 if _declared(top) else 0
+
+
+def _candidates(top: list[str], usual: str) -> str:
+    return _declared(top) or usual + ",;\t|"
 
 
 def _separator(top: list[str], usual: str, width: int | None = None) -> str:
@@ -132,12 +141,12 @@ def _separator(top: list[str], usual: str, width: int | None = None) -> str:
         even = widths[width] if width else max((rows for cells, rows in widths.items() if cells > 1), default=0)
         return even / widths.total() if 2 * even >= widths.total() > 0 else 0
 
-    return max(_declared(top) or usual + ",;\t|", key=evenness)
+    return max(_candidates(top, usual), key=evenness)
 
 
 def _split(top: list[str], separator: str) -> list[tuple[int, list[str]]]:
     """A line whose quote is not closed is cut at every separator, so that it takes no other line with it."""
-    rows, index = [], int(bool(_declared(top)))
+    rows, index = [], _start(top)
     while index < len(top):
         cells, taken = top[index].rstrip("\r\n").split(separator), 1
         reader = csv.reader(islice(top, index, None), delimiter=separator, strict=True)
@@ -161,10 +170,10 @@ def _top(lines: Lines) -> tuple[list[tuple[int, str]], list[tuple[int, str]]]:
 
 
 def find_header(top: list[str], columns: Sequence[str], usual_separator: str, path: Path) -> Header | None:
-    separators = (declared := _declared(top)) or usual_separator + ",;\t|"
+    separators = _candidates(top, usual_separator)
     readings = (
         max((_reading(top, index, separator, columns) for separator in separators), key=_fit)
-        for index in range(bool(declared), len(top))
+        for index in range(_start(top), len(top))
         if top[index].strip().strip(separators)
     )
     above: list[Header] = []

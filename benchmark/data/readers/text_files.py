@@ -18,7 +18,7 @@ _BINARY_SUFFIXES = {
     *(".zip", ".tar", ".tgz", ".gzip", ".bz2", ".xz", ".zst", ".7z"),
 }
 _USE_TEXT = "Export or unpack it as .csv, .tsv, .jsonl or plain text (.gz is fine), or a table as .xlsx or .parquet."
-_NAME_ENCODING = "Save it as UTF-8, or set the task's or corpus's `encoding:` key, for example to cp1252 or utf-16."
+_NAME_ENCODING = "Save it as UTF-8, or name its encoding, such as cp1252, in the `encoding:` key or init's --encoding."
 
 
 def format_suffix(path: Path) -> str:
