@@ -13,9 +13,9 @@ from benchmark.data.catalogue.tasks import TASKS
 from benchmark.metrics import METRICS
 from tests.support.harness import ROOT, Project
 
-EXPERIMENTS, DATA, COMMANDS, INSTRUCTIONS = (
+EXPERIMENTS, DATA, COMMANDS, INSTRUCTIONS, DECODERS = (
     (ROOT / f"docs/{name}.md").read_text(encoding="utf-8")
-    for name in ("experiments", "data", "commands", "instructions")
+    for name in ("experiments", "data", "commands", "instructions", "language_models")
 )
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), ROOT / "reports/README.md"]
 FILES = {
@@ -28,7 +28,9 @@ FILES = {
 
 
 @pytest.mark.parametrize(
-    "text", re.findall(r"```yaml\n(.*?)```", EXPERIMENTS + DATA + INSTRUCTIONS, re.S), ids=lambda text: text[:30]
+    "text",
+    re.findall(r"```yaml\n(.*?)```", EXPERIMENTS + DATA + INSTRUCTIONS + DECODERS, re.S),
+    ids=lambda text: text[:30],
 )
 def test_an_example_file_plans_without_a_warning(tmp_path, text):
     for model in re.findall(r"model.pretrained: (\S+)", text):
