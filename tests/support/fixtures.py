@@ -62,7 +62,10 @@ class Prepared:
     """One arm's real prepare steps, run in this process."""
 
     def __init__(self, workspace, settings, data_dir):
-        document = {"scale": "smoke", "settings": {"tokenizer.kind": "bytes"}, "arms": {"a": settings}}
+        shared = {"tokenizer.kind": "bytes"}
+        if not any(key.startswith("pretrain") for key in settings):
+            shared["pretrain"] = None  # or each test would search the scale's corpus for its examples
+        document = {"scale": "smoke", "settings": shared, "arms": {"a": settings}}
         self._experiment = load_experiment(document, Options(data_dir=data_dir))
         self.workspace, (self.arm,) = workspace, self._experiment.arms
         self.task = self.arm.tasks[0]
