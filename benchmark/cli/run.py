@@ -44,7 +44,7 @@ def run(
         raise Exit(stop.exit_code if isinstance(stop, Stopped) else 130) from None
     if until and all_well:
         for sweep in (sweep for sweep in sweeps if not sweep.experiment.runs_script):
-            for note in overlap_notes(sweep, [plan.runs[0] for plan in sweep.plans.values()]):
+            for note in overlap_notes(sweep, sweep.first_runs()):
                 print(note)
         print(f"The data is prepared in {workspace}.")
     raise Exit(0 if all_well else 1)

@@ -31,7 +31,7 @@ from benchmark.sweep.sweep import Sweep, design
 
 def describe(sweep: Sweep, with_details: set[str]) -> ReportInput:
     """`with_details` names the tasks whose outputs the report shows side by side."""
-    experiment, runs = sweep.experiment, [plan.runs[0] for plan in sweep.plans.values()]
+    experiment, runs = sweep.experiment, sweep.first_runs()
     quoted, results = experiment.quoted, sweep.results()
     of_any = ReportInput(
         experiment.title,

@@ -172,9 +172,9 @@ class Sweep:
         """Refuses settings that the data is too small or too long for, as far as its size is known."""
         if self.experiment.runs_script:
             return
-        Costs(self.workspace).check_repeats(plan.runs[0] for plan in self.plans.values())
-        for plan in self.plans.values():
-            check_room(plan.runs[0], self.workspace)
+        Costs(self.workspace).check_repeats(self.first_runs())
+        for run in self.first_runs():
+            check_room(run, self.workspace)
 
     def require_trained(self) -> None:
         """Test data must not steer a study, so it scores only models that exist."""
@@ -247,6 +247,10 @@ class Sweep:
 
     def runs(self) -> list[Run]:
         return [run for plan in self.plans.values() for run in plan.runs]
+
+    def first_runs(self) -> list[Run]:
+        """One seed of each arm."""
+        return [plan.runs[0] for plan in self.plans.values()]
 
     def _renew_planner(self) -> None:
         self._found: dict[str, Any] = {}
