@@ -2,8 +2,8 @@
 
 python scripts/large_report.py
 
-Nothing is trained. One file of random predictions for each arm goes through the real score step, and is linked into
-the steps of all its seeds and tasks. The figures that the report compares get noise of their own.
+The data is prepared, but nothing is trained. One file of random predictions for each arm goes through the real score
+step, and is linked into the steps of all its seeds and tasks. The figures that the report compares get their own noise.
 """
 
 import csv
@@ -17,29 +17,23 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from benchmark.canonical import canonical
 from benchmark.launchers.launcher import job_for
 from benchmark.steps.step import Step, lineage
 from benchmark.sweep.sweep import open_sweep
-from benchmark.workspace import JACKKNIFE, PREDICTIONS, PROGRESS, RESULT, Workspace
+from benchmark.workspace import PREDICTIONS, PROGRESS, Workspace
 
 ARMS, SEEDS, TASKS, EXAMPLES = 50, 10, 10, 5000
 LABELS = ["no", "yes"]
 TEXT = "a sentence of about the length that a classification task has, with a few more words after it"
 TRAINED: dict[str, object] = {"parameters": 10**6, "flops": 1e12, "tokens": 10**6, "steps": 200, "budget_steps": 200}
 TRAINED |= {"cut_inputs": [0], "cut_targets": [0]}
-PREPARED = {
-    "examples": EXAMPLES,
-    "in_tasks": 0,
-    "mean_input_length": 1,
-    "mean_target_length": 1,
-    "vocabulary_size": 359,
-}
 PREDICTED = {"examples": EXAMPLES, "cut_inputs": 0, "long_references": 0, "changed_references": 0}
 
 
 def write_experiment(folder: Path) -> Path:
     (folder / "rows.csv").write_text("text,label\na,no\nb,yes\n")
-    (folder / "scored.csv").write_text("text,label\nc,no\nd,yes\n")
+    (folder / "scored.csv").write_text("text,label\n" + "".join(f"{n},{LABELS[n % 2]}\n" for n in range(EXAMPLES)))
     task = {"train": "rows.csv", "validation": "scored.csv", "target": "{label}", "labels": LABELS}
     tasks = [task | {"name": f"task_{n}", "input": f"{n}: {{text}}", "metrics": ["accuracy"]} for n in range(TASKS)]
     settings = {"pretrain": None, "tokenizer.kind": "bytes", "precision": "fp32", "tasks": tasks}
@@ -59,16 +53,20 @@ def predictions(rng: random.Random) -> str:
 
 
 def finish(workspace: Workspace, step: Step, result: dict, *files: Path) -> None:
-    folder = workspace.step(step.id)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / RESULT).write_text(json.dumps(result))
+    (folder := workspace.partial(step.id)).mkdir(parents=True, exist_ok=True)
     for file in files:
-        if not (folder / file.name).exists():
-            os.link(file, folder / file.name)
+        os.link(file, folder / file.name)
+    workspace.complete(step.id, result, {"action": step.spec.action, "seed": step.seed, **canonical(step.spec)})
+
+
+def command(folder: Path | str, *arguments: str) -> None:
+    subprocess.run([sys.executable, "-m", "benchmark", *arguments], cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
 
 def fill(folder: Path) -> None:
-    sweep, rng = open_sweep(write_experiment(folder), workspace=folder / "runs"), random.Random(0)
+    path = write_experiment(folder)
+    command(folder, "run", path.name, "--until", "prepare")
+    sweep, rng = open_sweep(path, workspace=folder / "runs"), random.Random(0)
     workspace, curve = sweep.workspace, folder / PROGRESS
     curve.write_text("".join(json.dumps({"step": step, "loss": 9 / step}) + "\n" for step in range(1, 201)))
     for name, plan in sweep.plans.items():
@@ -80,14 +78,13 @@ def fill(folder: Path) -> None:
                 finish(workspace, step, TRAINED, curve)
             elif step.phase == "predict":
                 finish(workspace, step, PREDICTED, own / PREDICTIONS)
-            elif step.phase == "prepare":
-                finish(workspace, step, PREPARED)
         job = job_for(steps[-1], workspace, 1, on_gpu=False)
         job.folder.mkdir(parents=True)
         result = job.spec.run(job).to_json()
+        job.folder.rename(scored := own / "scored")
         for step in (step for step in steps if step.phase == "score"):
             scores = {metric: value + rng.gauss(0, 0.5) for metric, value in result["scores"].items()}
-            finish(workspace, step, result | {"scores": scores}, job.folder / JACKKNIFE)
+            finish(workspace, step, result | {"scores": scores}, *scored.iterdir())
 
 
 def main() -> None:
@@ -100,8 +97,7 @@ def main() -> None:
 
 def report(folder: str) -> None:
     start = time.monotonic()
-    command = [sys.executable, "-m", "benchmark", "report", "large.yaml"]
-    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+    command(folder, "report", "large.yaml")
     seconds, memory = time.monotonic() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20
     with next(Path(folder).glob("reports/large/*/comparisons.csv")).open(newline="") as file:
         paired = sum(bool(row["example_error"]) for row in csv.DictReader(file))
