@@ -11,7 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from benchmark.metrics.rules import CHOICES, RULES, Rows
 from benchmark.metrics.scoring import METRIC_CLASSES, Own, by_set, score, score_subsets, tokenizers
 from benchmark.metrics.segmentation import has_unspaced_script, split_words
 from benchmark.metrics.task_scores import PHRASING, AnyScoring, Scoring, named_sets
+
+Item = TypeVar("Item")
 
 _MOST_BINS = 5
 _EXAMPLES_FOR_A_BIN = 5
@@ -61,7 +63,7 @@ def _set_details(rows: Rows, scores: dict[str, float], own: Own) -> dict[str, An
         "examples": hashlib.sha256(json.dumps([inputs, references]).encode()).hexdigest(),
         "scores": scores,
         "bins": [_bin(first, by_length[start:end], own, chosen) for start, end in _bin_bounds(by_length)],
-        "samples": [_sample(row) for row in _evenly_spaced(by_length)],
+        "samples": [_sample(row) for row in _evenly_spaced(by_length, _SAMPLES)],
         "bleu": {
             name: metric.breakdown(outputs, references)
             for name in scores
@@ -98,10 +100,10 @@ def _bin(metric: str, rows: Rows, own: Own, chosen: Mapping[str, str]) -> dict[s
     }
 
 
-def _evenly_spaced(rows: Rows) -> Rows:
+def _evenly_spaced(items: Sequence[Item], most: int) -> list[Item]:
     """The middle one of each equal part."""
-    parts = min(_SAMPLES, len(rows))
-    return [rows[(2 * part + 1) * len(rows) // (2 * parts)] for part in range(parts)]
+    parts = min(most, len(items))
+    return [items[(2 * part + 1) * len(items) // (2 * parts)] for part in range(parts)]
 
 
 def _sample(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -116,6 +118,8 @@ def _sample(row: Mapping[str, Any]) -> dict[str, Any]:
 
 BLOCKS = 40
 _MOST_GUESSES = 10
+_TEXTS_TRIED = 30
+_ROWS_TRIED = 100
 
 
 class _Part(NamedTuple):
@@ -161,7 +165,7 @@ def constant_guess(scoring: AnyScoring, rows: Rows) -> float | None:
 def _guessed_rows(part: _Part) -> list[Rows]:
     """For each guess. Among choices it is a position, or the last one of a row that has fewer."""
     if part.scoring.rule != CHOICES:
-        return [[{**row, "prediction": guess} for row in part.rows] for guess in _guesses(part)]
+        return [_answered(part.rows, guess) for guess in _guesses(part)]
 
     def choosing(row: Mapping[str, Any], position: int) -> dict[str, Any]:
         chosen = row["choices"][min(position, len(row["choices"]) - 1)]
@@ -172,14 +176,29 @@ def _guessed_rows(part: _Part) -> list[Rows]:
     return [[choosing(row, position) for row in part.rows] for position in range(positions)]
 
 
+def _answered(rows: Rows, guess: str) -> Rows:
+    return [{**row, "prediction": guess} for row in rows]
+
+
 def _guesses(part: _Part) -> list[str]:
-    """The commonest labels. Of free text only one: the commonest reference, and of those one of middling length."""
+    """The commonest labels. Of free text, the commonest reference and the one that does best on a sample."""
     counts = Counter(row["references"][0] for row in part.rows)
     if part.scoring.labels:
         return sorted(part.scoring.labels, key=lambda label: -counts[label])[:_MOST_GUESSES]
-    most = max(counts.values())
-    commonest = sorted((text for text, count in counts.items() if count == most), key=len)
-    return [commonest[len(commonest) // 2]]
+    commonest = counts.most_common(1)[0][0]
+    if part.scoring.rule:  # it may not be able to read a sample
+        return [commonest]
+    # A metric that weighs recall, as chrF does, favours long guesses, so all lengths are tried.
+    texts = _evenly_spaced(sorted(counts, key=len), _TEXTS_TRIED)
+    sample = _evenly_spaced(part.rows, _ROWS_TRIED)
+    rows: list[Mapping[str, Any]] = []
+    subsets = []
+    for text in texts:
+        # Its own example would count for far more in the sample than in the whole.
+        others = [row for row in sample if row["references"][0] != text] or sample
+        subsets.append(list(range(len(rows), len(rows) + len(others))))
+        rows += _answered(others, text)
+    return [commonest, texts[np.argmax(part.scores(rows, subsets))]]
 
 
 def _parts(scoring: AnyScoring, rows: Rows, shared: str | None = None) -> Iterator[_Part]:

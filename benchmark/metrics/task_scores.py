@@ -11,7 +11,7 @@ from benchmark.metrics import LOWER_IS_BETTER, METRICS, NEED_NUMBERS, reads_text
 if TYPE_CHECKING:
     from lightning_modules.config.plugins import Plugin
 
-REVISION = 2
+REVISION = 3
 """Raise it whenever the same predictions start to give other scores or details."""
 
 AVERAGE = "average"

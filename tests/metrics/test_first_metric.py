@@ -2,6 +2,7 @@ import random
 
 import numpy as np
 import pytest
+from sacrebleu import CHRF
 
 from benchmark.metrics import METRICS
 from benchmark.metrics.details import constant_guess, jackknife
@@ -66,6 +67,17 @@ def test_a_benchmarks_jackknife_is_of_its_average():
 def test_a_constant_guess_is_the_best_label_for_the_metric(metric, expected):
     rows = [row("?", answer) for answer in ("no", "no", "no", "yes")]
     assert constant_guess(plain(metric, ["no", "yes"]), rows) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("examples", [25, 240])
+def test_a_constant_text_is_about_as_good_as_the_best_reference(examples):
+    rng = random.Random(0)
+    words = ["".join(rng.choices("etaoinshr", k=rng.randint(2, 6))) for _ in range(60)]
+    texts = [" ".join(rng.choices(words, k=rng.choice([2, 2, 3, 3, 4, 9, 12]))) for _ in range(examples)]
+    chrf = CHRF(references=[texts])
+    each = sorted(chrf.corpus_score([text] * examples, None).score for text in texts)
+    assert each[examples // 2] < 0.7 * each[-1]
+    assert 0.9 * each[-1] < constant_guess(plain("chrf"), [row("?", text) for text in texts]) <= each[-1] + 1e-9
 
 
 def test_the_likelihoods_jackknife_is_bits_per_byte_without_each_example():
