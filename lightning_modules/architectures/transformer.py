@@ -46,6 +46,9 @@ class TransformerBase(Architecture):
     def compile_layers(self, shapes: str | None) -> bool:
         for stack in self._stacks():
             stack.compiled_shapes = shapes
+        for module in self.modules():
+            if isinstance(module, Attention | TokenEmbedding):
+                module.is_compiled = shapes is not None
         return True
 
     def _stacks(self) -> list[Stack]:

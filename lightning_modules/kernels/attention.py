@@ -6,6 +6,7 @@ Tensor names: B all heads of all rows, T queries, S keys, K a head's width.
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -90,8 +91,19 @@ def _in_parts(weights_BTS: Tensor, *others: Tensor) -> Iterator[Sequence[Tensor]
     return iter([whole]) if size >= heads else zip(*(each.split(size) for each in whole), strict=True)
 
 
-# The memory-efficient kernel reads a bias whose rows start at multiples of this.
-BIAS_ALIGNMENT = 8
+# The fused kernels read a bias whose rows start at multiples of this.
+BIAS_ALIGNMENT = 16
+TRITON_HEAD_WIDTHS = (16, 32, 64)
+
+
+def suits_triton(values: Tensor) -> bool:
+    """Our kernels for a GPU are for bf16 on an H100 or H200, where they were measured."""
+    return values.is_cuda and values.dtype == torch.bfloat16 and _is_hopper(values.device)
+
+
+@cache
+def _is_hopper(device: torch.device) -> bool:
+    return torch.cuda.get_device_capability(device)[0] == 9
 
 
 def rule_out_cudnn_attention() -> None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
+from lightning_modules.kernels.attention import suits_triton
 from lightning_modules.kernels.linear import linear, round_rows, uses_onednn, weight_gradient, with_rows
 
 # A CPU wants a chunk's logits in its cache; a GPU wants few, large kernels.
@@ -15,10 +16,15 @@ GPU_CHUNK_TOKENS = 4096
 
 
 def cross_entropy(
-    hidden_ND: Tensor, output_VD: Tensor, labels_N: Tensor, z_loss: float, bias_V: Tensor | None = None
+    hidden_ND: Tensor,
+    output_VD: Tensor,
+    labels_N: Tensor,
+    z_loss: float,
+    bias_V: Tensor | None = None,
+    may_compile: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """For the logits `hidden @ output.T + bias`: the summed loss with its z-loss term, and without it, detached."""
-    return _ChunkedCrossEntropy.apply(hidden_ND, output_VD, bias_V, labels_N, z_loss)
+    return _ChunkedCrossEntropy.apply(hidden_ND, output_VD, bias_V, labels_N, z_loss, may_compile)
 
 
 class _ChunkedCrossEntropy(torch.autograd.Function):
@@ -26,7 +32,13 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, hidden_ND: Tensor, output_VD: Tensor, bias_V: Tensor | None, labels_N: Tensor, z_loss: float
+        ctx: Any,
+        hidden_ND: Tensor,
+        output_VD: Tensor,
+        bias_V: Tensor | None,
+        labels_N: Tensor,
+        z_loss: float,
+        may_compile: bool,
     ) -> Any:
         hidden_gradient_ND = torch.empty_like(hidden_ND)
         output_gradient_VD = None
@@ -41,7 +53,12 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
             # Autocast may lower the three matrix products; all else keeps the precision of the weights.
             gradient_MV = linear(hidden_MD, output_VD, bias_V)
             label_logits.append(gradient_MV.gather(1, labels_M1))
-            log_normalisers.append(_turn_into_gradient(gradient_MV[:tokens], labels_M1, z_loss, output_VD.dtype))
+            if may_compile and suits_triton(gradient_MV):
+                from lightning_modules.kernels.gpu_cross_entropy import turn_into_gradient
+
+                log_normalisers.append(turn_into_gradient(gradient_MV, labels_M1, z_loss))
+            else:
+                log_normalisers.append(_turn_into_gradient(gradient_MV[:tokens], labels_M1, z_loss, output_VD.dtype))
             gradient_MV[tokens:] = 0
             hidden_gradient_ND[chunk] = linear(gradient_MV, output_VD.T)[:tokens]
             if ctx.needs_input_grad[1]:
@@ -59,10 +76,10 @@ class _ChunkedCrossEntropy(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, scale: Tensor, _: Tensor) -> Any:
         if torch._C._autograd._get_current_graph_task_keep_graph():  # retain_graph: they are needed again
-            return *(None if gradient is None else gradient * scale for gradient in ctx.gradients), None, None
+            return *(None if gradient is None else gradient * scale for gradient in ctx.gradients), None, None, None
         # One is as large as the embedding. It is handed over, so that autograd can add to it with no copy.
         gradients = vars(ctx).pop("gradients")
-        return *(None if gradient is None else gradient.mul_(scale) for gradient in gradients), None, None
+        return *(None if gradient is None else gradient.mul_(scale) for gradient in gradients), None, None, None
 
 
 def _turn_into_gradient(logits_MV: Tensor, labels_M1: Tensor, z_loss: float, dtype: torch.dtype) -> Tensor:

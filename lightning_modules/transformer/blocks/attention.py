@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lightning_modules.config.model import ModelConfig
-from lightning_modules.kernels.attention import attend, attend_in_groups
+from lightning_modules.kernels.attention import TRITON_HEAD_WIDTHS, attend, attend_in_groups, suits_triton
 from lightning_modules.kernels.linear import Linear, linear
 from lightning_modules.kernels.norm import RMSNorm
 from lightning_modules.transformer.blocks.positions import Rotation
@@ -117,6 +117,7 @@ class Attention(SubLayer):
         self.query_norm = RMSNorm(self.head_width) if config.qk_norm else None
         self.key_norm = RMSNorm(self.head_width) if config.qk_norm else None
         self.recorded: list[Tensor] | None = None
+        self.is_compiled = False
 
     def queries_keys_values(self, hidden_ND: Tensor) -> Tensor:
         projected_NX = _project(self.pre_norm(hidden_ND), self.query, self.key, self.value)
@@ -177,13 +178,19 @@ class Attention(SubLayer):
                 return attend_in_groups(stacks[0][0], stacks[1], bias_RHTS)
             # The kernels that take a bias want a head of keys for each head of queries.
             stacks = [stacks[0], stacks[1].repeat_interleave(self.heads // self.kv_heads, dim=2)]
-        is_ours_faster = bias_RHTS.requires_grad or dropout or min(queries, keys) < CPU_FUSED_FROM
-        if stacks[0].is_cpu and is_ours_faster and self.recorded is None:
+        is_ours_faster = bias_RHTS.requires_grad or dropout
+        if stacks[0].is_cpu and (is_ours_faster or min(queries, keys) < CPU_FUSED_FROM) and self.recorded is None:
             return attend(stacks, bias_RHTS, dropout)
-        queries_RHTK, keys_RHSK, values_RHSK = _members(stacks)
         # With one key, the queries' gradient is zero. Fused, it is rounding error, which Adafactor and Muon scale up.
         if self.recorded is None and not (self.training and keys == 1):
+            is_compiled = self.is_compiled and self.training and self.head_width in TRITON_HEAD_WIDTHS
+            if is_compiled and is_ours_faster and suits_triton(stacks[0]):
+                from lightning_modules.kernels import gpu_attention  # Triton comes only with torch's builds for a GPU
+
+                return gpu_attention.attend(stacks, bias_RHTS, dropout)
+            queries_RHTK, keys_RHSK, values_RHSK = _members(stacks)
             return F.scaled_dot_product_attention(queries_RHTK, keys_RHSK, values_RHSK, bias_RHTS, dropout, scale=1.0)
+        queries_RHTK, keys_RHSK, values_RHSK = _members(stacks)
         weights_RHTS = (queries_RHTK @ keys_RHSK.mT + bias_RHTS).softmax(-1)
         if self.recorded is not None:
             self.recorded.append(weights_RHTS)

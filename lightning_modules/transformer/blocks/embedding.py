@@ -25,6 +25,7 @@ class TokenEmbedding(nn.Module):
         self.source_table = None if config.share_embeddings else nn.Embedding(rows.source, config.d_model)
         self._target_rows = rows.target
         self._is_always_output = self.output is None and config.family.generates
+        self.is_compiled = False
 
     def forward(self, tokens_N: Tensor) -> Tensor:
         return self._look_up(self.table, tokens_N)
@@ -36,7 +37,8 @@ class TokenEmbedding(nn.Module):
         return linear(hidden_ND * self.output_scale, self._output_VD, self._bias_V)
 
     def loss(self, hidden_ND: Tensor, labels_N: Tensor, z_loss: float) -> tuple[Tensor, Tensor]:
-        return cross_entropy(hidden_ND * self.output_scale, self._output_VD, labels_N, z_loss, self._bias_V)
+        scaled_ND, may_compile = hidden_ND * self.output_scale, self.is_compiled and self.training
+        return cross_entropy(scaled_ND, self._output_VD, labels_N, z_loss, self._bias_V, may_compile)
 
     def _look_up(self, table: nn.Embedding, tokens_N: Tensor) -> Tensor:
         # The output layer gives the whole table a gradient. A sparse one is added to that, with no table of zeros.
