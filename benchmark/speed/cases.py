@@ -21,6 +21,7 @@ from lightning_modules.huggingface.conversion import t5_name
 from lightning_modules.kernels.linear import linear
 
 GPU_STEPS_FACTOR = 10
+NEEDS_MEMORY = "needs more memory"
 STEPS_BEFORE_DECODING = 600
 DECODED = {"trained": 512, "released": 64}
 
@@ -78,10 +79,16 @@ class Cases:
         timed = stage.steps * (GPU_STEPS_FACTOR if self.on_gpu else 1)
         untimed = max(1, timed // 2)
         work = Training(**vars(self._work(size, folder)), stage=stage, untimed_steps=untimed, steps=untimed + timed)
+        parts = 1 if self.on_gpu else stage.parts
         for compiled in (False, True) if self.on_gpu and not size.model.family.is_recurrent else (False,):
-            each = replace(work, compiled=compiled)
             named = replace(figure, variant=f"{figure.variant}, compiled".lstrip(", ")) if compiled else figure
-            yield self._compared(named, partial(ours.train, each), partial(baseline.train, each), each)
+            while True:
+                each = replace(work, compiled=compiled, stage=replace(stage, parts=parts))
+                found = self._compared(named, partial(ours.train, each), partial(baseline.train, each), each)
+                if parts >= stage.parts or not (found.skipped or "").startswith(NEEDS_MEMORY):
+                    break
+                parts *= 2
+            yield replace(found, details=found.details | {"parts": parts})
 
     def _compared(self, figure: Figure, mine: Callable[[], Round], other: Callable[[], Round], work: Work) -> Figure:
         try:
@@ -91,7 +98,7 @@ class Cases:
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
-            return replace(figure, skipped=f"needs more memory: {first_line(error)}")
+            return replace(figure, skipped=f"{NEEDS_MEMORY}: {first_line(error)}")
         return replace(
             figure,
             unit="tokens/s",

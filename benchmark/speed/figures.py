@@ -21,7 +21,7 @@ class Stage:
     target_length: int | None = None
     objective: Objective | None = None
     parts: int = 1
-    """Gradients accumulate over so many."""
+    """Gradients accumulate over so many. A GPU takes fewer if both sides fit."""
 
 
 @dataclass(frozen=True)

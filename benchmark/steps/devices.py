@@ -1,6 +1,5 @@
 """The device that a job computes on, and the fixed order of sums that gives a resumed run the same bits."""
 
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,8 +16,10 @@ from lightning_modules.architectures.transformer import TransformerBase
 
 
 def fix_order_of_sums() -> None:
-    """For the rest of the process, and leniently. cuBLAS reads its setting once, before the first product."""
-    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    """For the rest of the process, and leniently.
+
+    torch gives cuBLAS a workspace for each stream, so CUBLAS_WORKSPACE_CONFIG is not needed.
+    """
     # Filling each new tensor with NaN only serves code that reads what it never wrote.
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     _set_mode(strict=False)

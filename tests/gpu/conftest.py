@@ -16,9 +16,6 @@ from lightning_modules.transformer import compiling
 
 DEVICE = os.environ.get("GPU_TESTS_DEVICE") or "cuda"
 
-# Runs set this themselves. But cuBLAS reads it only once, and here other tests multiply first.
-os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-
 
 def pytest_collection_modifyitems(config, items):
     if DEVICE != "cpu":

@@ -1,6 +1,5 @@
 """What `fit` sets up for a GPU. The Trainer itself stays on the CPU."""
 
-import os
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -24,7 +23,6 @@ mode = torch.get_deterministic_debug_mode
 @pytest.fixture(autouse=True)
 def process(monkeypatch):
     monkeypatch.setattr(fitting, "Trainer", lambda **settings: Trainer(**settings | {"accelerator": "cpu"}))
-    monkeypatch.setattr(os, "environ", {key: each for key, each in os.environ.items() if "CUBLAS" not in key})
     monkeypatch.setattr(torch.utils.deterministic, "fill_uninitialized_memory", True)
     yield
     torch.use_deterministic_algorithms(False)
@@ -52,7 +50,6 @@ def test_gradients_are_strictly_deterministic_on_a_gpu_and_the_optimizer_is_neve
     module.model.encoder.norm.weight.register_hook(lambda _: in_backward.append(mode()))
     fit(module, tmp_path, on_gpu, [Noting()])
     assert (in_backward, in_optimizer) == (([STRICT] * 2, [LENIENT] * 2) if on_gpu else ([OFF] * 2, [OFF] * 2))
-    assert os.environ.get("CUBLAS_WORKSPACE_CONFIG") == (":4096:8" if on_gpu else None)
 
 
 class Unruly(PaddedModel):
@@ -87,7 +84,7 @@ def test_a_step_that_only_predicts_is_deterministic_too(monkeypatch):
     monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", (shares := []).append)
     claim_device(Job("", "", "", 0, Spec(), {}, on_gpu=True, gpu_memory=2**32))
     assert shares == [3.5 / 16]  # its quarter, less CUDA's own half GB
-    assert (mode(), os.environ["CUBLAS_WORKSPACE_CONFIG"]) == (LENIENT, ":4096:8")
+    assert mode() == LENIENT
 
 
 @pytest.mark.parametrize(
