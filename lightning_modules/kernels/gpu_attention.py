@@ -21,8 +21,8 @@ from torch.autograd.function import once_differentiable
 from lightning_modules.kernels.attention import BIAS_ALIGNMENT
 
 # Fixed, since a search for the fastest would not always end alike, and blocks decide the order of sums.
-FORWARD = {"QUERIES": 64, "KEYS": 64, "num_warps": 4, "num_stages": 2}
-BACKWARD = {"QUERIES": 64, "KEYS": 64, "num_warps": 4, "num_stages": 2}
+FORWARD = {"QUERIES": 64, "KEYS": 32, "num_warps": 4, "num_stages": 3}
+BACKWARD = {"QUERIES": 32, "KEYS": 64, "num_warps": 4, "num_stages": 1}
 
 
 def attend(stacks: Sequence[Tensor], bias_RHTS: Tensor, dropout: float) -> Tensor:
