@@ -18,7 +18,7 @@ from lightning_modules.architectures.transformer import TransformerBase
 def fix_order_of_sums() -> None:
     """For the rest of the process, and leniently.
 
-    torch gives cuBLAS a workspace for each stream, so CUBLAS_WORKSPACE_CONFIG is not needed.
+    torch gives cuBLAS a workspace for each stream, so CUBLAS_WORKSPACE_CONFIG would only slow each product.
     """
     # Filling each new tensor with NaN only serves code that reads what it never wrote.
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]

@@ -97,7 +97,7 @@ TRITON_HEAD_WIDTHS = (16, 32, 64)
 
 
 def suits_triton(values: Tensor) -> bool:
-    """Our kernels for a GPU are for bf16 on an H100 or H200, where they were measured."""
+    """Our kernels for a GPU were tuned in bf16 on an H100, and serve the cards of its design."""
     return values.is_cuda and values.dtype == torch.bfloat16 and _is_hopper(values.device)
 
 
