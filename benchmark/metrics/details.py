@@ -119,7 +119,7 @@ def _sample(row: Mapping[str, Any]) -> dict[str, Any]:
 BLOCKS = 40
 _MOST_GUESSES = 10
 _TEXTS_TRIED = 30
-_ROWS_TRIED = 100
+_FEWEST_ROWS_TRIED, _MOST_ROWS_TRIED, _CHARACTERS_TRIED = 12, 100, 10_000
 
 
 class _Part(NamedTuple):
@@ -189,13 +189,14 @@ def _guesses(part: _Part) -> list[str]:
     if part.scoring.rule:  # it may not be able to read a sample
         return [commonest]
     # A metric that weighs recall, as chrF does, favours long guesses, so all lengths are tried.
-    texts = _evenly_spaced(sorted(counts, key=len), _TEXTS_TRIED)
-    sample = _evenly_spaced(part.rows, _ROWS_TRIED)
+    texts = _evenly_spaced(sorted(filter(None, counts), key=len) or [commonest], _TEXTS_TRIED)
+    fitting = _CHARACTERS_TRIED * len(part.rows) // max(1, sum(map(len, counts.elements())))
+    sample = _evenly_spaced(part.rows, min(max(fitting, _FEWEST_ROWS_TRIED), _MOST_ROWS_TRIED))
     rows: list[Mapping[str, Any]] = []
     subsets = []
     for text in texts:
-        # Its own example would count for far more in the sample than in the whole.
-        others = [row for row in sample if row["references"][0] != text] or sample
+        # Its own example would count for far more in a sample than in the whole.
+        others = [row for row in sample if len(sample) == len(part.rows) or row["references"][0] != text] or sample
         subsets.append(list(range(len(rows), len(rows) + len(others))))
         rows += _answered(others, text)
     return [commonest, texts[np.argmax(part.scores(rows, subsets))]]

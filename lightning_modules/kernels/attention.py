@@ -103,7 +103,7 @@ def suits_triton(values: Tensor) -> bool:
 
 @cache
 def _is_hopper(device: torch.device) -> bool:
-    return torch.cuda.get_device_capability(device)[0] == 9
+    return torch.version.hip is None and torch.cuda.get_device_capability(device)[0] == 9  # AMD has a 9 too
 
 
 def rule_out_cudnn_attention() -> None:

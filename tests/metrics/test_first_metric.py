@@ -80,6 +80,12 @@ def test_a_constant_text_is_about_as_good_as_the_best_reference(examples):
     assert 0.9 * each[-1] < constant_guess(plain("chrf"), [row("?", text) for text in texts]) <= each[-1] + 1e-9
 
 
+@pytest.mark.parametrize("metric", ["rouge1", "rouge2", "token_f1"])
+def test_a_constant_text_gets_one_of_a_few_unlike_answers_right(metric):
+    rows = [row("?", text) for text in ("", "Paris", "William Shakespeare", "seven")]
+    assert constant_guess(plain(metric), rows) == pytest.approx(25)
+
+
 def test_the_likelihoods_jackknife_is_bits_per_byte_without_each_example():
     rows = [
         {"id": number, "input": "", "references": ["x" * size], "prediction": "x", "nll": nats, "bytes": size}
