@@ -1,6 +1,6 @@
 """A LightningCLI script, which knows nothing of ablation-bench: the experiment's command names our logger.
 
-pip install 'jsonargparse[signatures]'
+pip install 'jsonargparse[signatures]<5'
 ablation-bench init examples/digits_cli.py && ablation-bench run digits_cli.yaml
 """
 
