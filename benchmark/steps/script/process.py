@@ -54,6 +54,7 @@ def run_command(
                 env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
                 start_new_session=True,
             )
         except OSError as error:
@@ -71,11 +72,12 @@ def run_command(
 
 
 def _follow(process: subprocess.Popen[bytes], timeout: float | None) -> Exit:
-    assert process.stdout
-    pipe, output, began = process.stdout.fileno(), b"", time.monotonic()
+    assert process.stdout and process.stderr
+    stdout, stderr, output, began = process.stdout.fileno(), process.stderr.fileno(), b"", time.monotonic()
     deadline, is_late = None, False
     with selectors.DefaultSelector() as pipes:
-        pipes.register(pipe, selectors.EVENT_READ)
+        for pipe in (stdout, stderr):
+            pipes.register(pipe, selectors.EVENT_READ)
         while deadline is None or time.monotonic() < deadline:
             has_ended = process.poll() is not None
             if has_ended:  # or a child of its own could go on printing
@@ -84,13 +86,17 @@ def _follow(process: subprocess.Popen[bytes], timeout: float | None) -> Exit:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(_POLL_SECONDS)
                 has_ended = process.returncode is not None
-            elif pipes.select(0 if has_ended else _POLL_SECONDS):
-                if chunk := os.read(pipe, 2**16):
-                    sys.stderr.buffer.write(chunk)
-                    sys.stderr.buffer.flush()
-                    output, has_ended = (output + chunk)[-_KEPT_BYTES:], False
-                else:
-                    pipes.unregister(pipe)
+            elif ready := [key.fd for key, _ in pipes.select(0 if has_ended else _POLL_SECONDS)]:
+                has_ended = False
+                # Standard error goes last, since the log's last line is given as the cause of a failure.
+                for pipe in sorted(ready, key=lambda each: each == stderr):
+                    if chunk := os.read(pipe, 2**16):
+                        sys.stderr.buffer.write(chunk)
+                        sys.stderr.buffer.flush()
+                    else:
+                        pipes.unregister(pipe)
+                    if pipe == stdout:
+                        output = (output + chunk)[-_KEPT_BYTES:]
             if has_ended:
                 break
             if deadline is None:
