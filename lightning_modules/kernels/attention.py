@@ -20,13 +20,17 @@ VECTOR_WIDTH = 16  # on shorter rows, torch's softmax and its gradient take five
 _LOG2_E = math.log2(math.e)
 
 
+def members_of(stacks: Sequence[Tensor]) -> list[Tensor]:
+    return [member for stack in stacks for member in stack.unbind()]
+
+
 def attend(stacks: Sequence[Tensor], bias_RHTS: Tensor, dropout: float) -> Tensor:
     """`dropout(softmax(queries @ keys.mT + bias)) @ values`, shaped RHTK.
 
     The `stacks` are contiguous, and hold the queries, keys and values between them, along their first dimension.
     """
     if stacks[0].shape[3] == 1 and not dropout and not torch.is_grad_enabled():  # decoding, where the calls cost most
-        queries_RH1K, keys_RHSK, values_RHSK = (member for stack in stacks for member in stack.unbind())
+        queries_RH1K, keys_RHSK, values_RHSK = members_of(stacks)
         return (queries_RH1K @ keys_RHSK.mT).add_(bias_RHTS).softmax(-1) @ values_RHSK
     return _Attention.apply(bias_RHTS, dropout, *stacks)
 

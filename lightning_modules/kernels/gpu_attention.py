@@ -18,7 +18,7 @@ import triton.language as tl
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from lightning_modules.kernels.attention import BIAS_ALIGNMENT
+from lightning_modules.kernels.attention import BIAS_ALIGNMENT, members_of
 
 # Fixed, since a search for the fastest would not always end alike, and blocks decide the order of sums.
 FORWARD = {"QUERIES": 64, "KEYS": 32, "num_warps": 4, "num_stages": 3}
@@ -50,7 +50,7 @@ def draw_factors(rows: int, heads: int, queries: int, keys: int, device: torch.d
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, bias_RHTS: Tensor, dropout: float, *stacks: Tensor) -> Tensor:
-        members = _members(stacks)
+        members = members_of(stacks)
         (rows, heads, queries, width), keys, device = members[0].shape, members[1].shape[2], bias_RHTS.device
         mixed_RHTK = members[0].new_empty(rows, queries, heads, width).transpose(1, 2)
         normalisers_RHT = torch.empty(rows, heads, _aligned(queries), dtype=torch.float32, device=device)
@@ -67,9 +67,9 @@ class _Attention(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, of_mixed_RHTK: Tensor) -> Any:
         bias_RHTS, mixed_RHTK, normalisers_RHT, factors, *stacks = ctx.saved_tensors
-        gradients, members = [torch.empty_like(stack) for stack in stacks], _members(stacks)
+        gradients, members = [torch.empty_like(stack) for stack in stacks], members_of(stacks)
         (rows, heads, queries, width), keys = mixed_RHTK.shape, members[1].shape[2]
-        of_queries_RHTK, *of_keys_and_values = _members(gradients)
+        of_queries_RHTK, *of_keys_and_values = members_of(gradients)
         of_mixed_RHTK = of_mixed_RHTK if of_mixed_RHTK.stride(3) == 1 else of_mixed_RHTK.contiguous()
         # Softmax's gradient subtracts from each weight's the mean of them all, which is this product.
         means_RHT, blocks = torch.empty_like(normalisers_RHT), rows * heads * triton.cdiv(queries, 64)
@@ -86,10 +86,6 @@ class _Attention(torch.autograd.Function):
 
 def _aligned(length: int) -> int:
     return length + -length % BIAS_ALIGNMENT
-
-
-def _members(stacks: Sequence[Tensor]) -> list[Tensor]:
-    return [member for stack in stacks for member in stack.unbind()]
 
 
 def _with_strides(*tensors: Tensor) -> list[Any]:

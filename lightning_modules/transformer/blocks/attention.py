@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from lightning_modules.config.model import ModelConfig
-from lightning_modules.kernels.attention import TRITON_HEAD_WIDTHS, attend, attend_in_groups, suits_triton
+from lightning_modules.kernels.attention import TRITON_HEAD_WIDTHS, attend, attend_in_groups, members_of, suits_triton
 from lightning_modules.kernels.linear import Linear, linear
 from lightning_modules.kernels.norm import RMSNorm
 from lightning_modules.transformer.blocks.positions import Rotation
@@ -138,14 +138,14 @@ class Attention(SubLayer):
             queries_NX, keys_values_NX = self._split(projected_NX)
             stacks = [packed.to_heads(queries_NX, 1, self.heads), packed.to_heads(keys_values_NX, 2, self.kv_heads)]
         if rotation is not None:
-            queries_RHTK, keys_RGTK, values_RGTK = _members(stacks)
+            queries_RHTK, keys_RGTK, values_RGTK = members_of(stacks)
             turned = [rotation(queries_RHTK), rotation(keys_RGTK), values_RGTK]
             stacks = [torch.stack(turned)] if len(stacks) == 1 else [turned[0][None], torch.stack(turned[1:])]
         if cache is not None:
             stacks = [stacks[0][:1], cache.append(stacks[-1][-2:])]
         if windows is None:
             return packed.to_flat(self._attend(stacks, bias_RHTS))
-        queries_RHTK, *seen = _members(stacks)
+        queries_RHTK, *seen = members_of(stacks)
         stacks = [windows.queries(queries_RHTK)[None].contiguous(), torch.stack(list(map(windows.keys, seen)))]
         return packed.to_flat(windows.to_rows(self._attend(stacks, bias_RHTS)))
 
@@ -188,17 +188,13 @@ class Attention(SubLayer):
                 from lightning_modules.kernels import gpu_attention  # Triton comes only with torch's builds for a GPU
 
                 return gpu_attention.attend(stacks, bias_RHTS, dropout)
-            queries_RHTK, keys_RHSK, values_RHSK = _members(stacks)
+            queries_RHTK, keys_RHSK, values_RHSK = members_of(stacks)
             return F.scaled_dot_product_attention(queries_RHTK, keys_RHSK, values_RHSK, bias_RHTS, dropout, scale=1.0)
-        queries_RHTK, keys_RHSK, values_RHSK = _members(stacks)
+        queries_RHTK, keys_RHSK, values_RHSK = members_of(stacks)
         weights_RHTS = (queries_RHTK @ keys_RHSK.mT + bias_RHTS).softmax(-1)
         if self.recorded is not None:
             self.recorded.append(weights_RHTS)
         return F.dropout(weights_RHTS, dropout) @ values_RHSK
-
-
-def _members(stacks: list[Tensor]) -> list[Tensor]:
-    return [member for stack in stacks for member in stack.unbind()]
 
 
 def _by_head(norm: RMSNorm, heads_NX: Tensor) -> Tensor:
